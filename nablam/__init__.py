@@ -1,0 +1,1 @@
+"""Nablam: a small differentiable functional language."""
