@@ -1,0 +1,1 @@
+"""What a program is: its syntax, its types, the core IR, the primitives and the library."""

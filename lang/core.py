@@ -1,0 +1,258 @@
+"""The core IR: what every pass from `anf` on reads and writes.
+
+A program is blocks of bindings. Every binding has one form, `target = operator arguments blocks`, so a pass can
+walk the operators that it is not about without naming them. Variables and functions are compared by identity,
+and each is bound once in a program. Their names are only stems for the printer.
+"""
+
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from nablam.lang.diagnostics import NOWHERE, Span
+from nablam.lang.graphs import reachable
+from nablam.lang.types import BOOL, FLOAT, INT, STRING, UNIT, Type, Variants, arrow, used_variants
+
+Scalar = int | float | bool | str | None
+
+
+@frozen(eq=False)
+class Var:
+    """A variable. A temporary has the empty name."""
+
+    name: str
+    type: Type
+
+
+@frozen(eq=False)
+class Const:
+    value: Scalar
+
+    @property
+    def type(self) -> Type:
+        return _SCALAR_TYPES[type(self.value)]
+
+
+_SCALAR_TYPES = {int: INT, float: FLOAT, bool: BOOL, str: STRING, type(None): UNIT}
+NOTHING = Const(None)
+Atom = Var | Const
+
+
+@frozen(eq=False)
+class Function:
+    """The name and signature of a function.
+
+    `origin` names the user's top-level definition that it was made from, and is empty for built-in code.
+    """
+
+    name: str
+    parameters: tuple[Type, ...]
+    result: Type
+    span: Span = NOWHERE
+    origin: str = ""
+
+    @property
+    def type(self) -> Type:
+        return arrow(self.parameters, self.result)
+
+    @property
+    def from_library(self) -> bool:
+        return not self.origin
+
+
+@frozen
+class Prim:
+    """A row of the table of primitives, applied to all its arguments."""
+
+    name: str
+
+
+@frozen
+class MakeTuple:
+    """A tuple of the arguments, which are at least two."""
+
+
+@frozen
+class MakeArray:
+    """A new array of the arguments."""
+
+
+@frozen
+class Field:
+    """One component of the argument, a tuple."""
+
+    index: int
+
+
+@frozen
+class Construct:
+    """A value of the target's variant type, with the arguments as its fields."""
+
+    tag: int
+
+
+@frozen
+class Call:
+    """A known function applied to all its arguments."""
+
+    function: Function
+
+
+@frozen
+class Closure:
+    """A known function applied to fewer arguments than it takes."""
+
+    function: Function
+
+
+@frozen
+class Apply:
+    """The first argument, a function value, applied to the others."""
+
+
+@frozen
+class Define:
+    """Local functions that may call each other, one block each. The target is unit."""
+
+    functions: tuple[Function, ...]
+
+
+@frozen
+class If:
+    """The first block if the argument is true, else the second."""
+
+
+@frozen
+class Match:
+    """One block for each tag, with the fields as its parameters. A last tag `None` takes all the other tags."""
+
+    tags: tuple[int | None, ...]
+
+
+@frozen
+class For:
+    """The block for each index from the first argument to the second, going by `step`, 1 or -1."""
+
+    step: int
+
+
+@frozen
+class While:
+    """The second block for as long as the first gives true."""
+
+
+@frozen
+class Generate:
+    """A new array of the argument's size. The block gives the item for each index in turn."""
+
+
+Operator = (
+    Prim | MakeTuple | MakeArray | Field | Construct | Call | Closure | Apply
+    | Define | If | Match | For | While | Generate
+)  # fmt: skip
+
+
+@frozen(eq=False)
+class Binding:
+    target: Var
+    operator: Operator
+    arguments: tuple[Atom, ...]
+    blocks: tuple["Block", ...]
+    span: Span
+
+
+@frozen(eq=False)
+class Block:
+    parameters: tuple[Var, ...]
+    bindings: tuple[Binding, ...]
+    result: Atom
+
+    @property
+    def tail(self) -> Binding | None:
+        """The last binding, if the block gives its value. A call there, at the end of a function, is a tail call."""
+        return self.bindings[-1] if self.bindings and self.bindings[-1].target is self.result else None
+
+
+@frozen(eq=False)
+class Program:
+    """Closed functions and a main block. Only the REPL gives `main` parameters: the values of earlier entries."""
+
+    variants: Variants
+    functions: dict[Function, Block]
+    main: Block
+
+    @property
+    def bodies(self) -> list[Block]:
+        return [*self.functions.values(), self.main]
+
+    def fields(self, type_: Type, tag: int) -> tuple[Type, ...]:
+        return self.variants[type_.name].fields(type_, tag)
+
+
+def walk(*blocks: Block) -> Iterator[Binding]:
+    """Every binding in the blocks, nested ones too, each before those inside it."""
+    pending = [binding for block in reversed(blocks) for binding in reversed(block.bindings)]
+    while pending:
+        binding = pending.pop()
+        yield binding
+        for block in reversed(binding.blocks):
+            pending += block.bindings[::-1]
+
+
+def own_bindings(block: Block) -> Iterator[Binding]:
+    """The bindings that running a block may run itself: all but those in its local functions."""
+    pending = [block]
+    while pending:
+        for binding in pending.pop().bindings:
+            yield binding
+            if not isinstance(binding.operator, Define):
+                pending += binding.blocks
+
+
+def size(*blocks: Block) -> int:
+    return sum(1 for _ in walk(*blocks))
+
+
+def variables(*blocks: Block) -> Iterator[Var]:
+    """Every variable that the blocks bind."""
+    for block in blocks:
+        yield from block.parameters
+    for binding in walk(*blocks):
+        yield binding.target
+        for block in binding.blocks:
+            yield from block.parameters
+
+
+def uses(*blocks: Block) -> Iterator[Var]:
+    """Every occurrence of a variable in the blocks, other than where it is bound."""
+    yield from (block.result for block in blocks if isinstance(block.result, Var))
+    for binding in walk(*blocks):
+        yield from (atom for atom in binding.arguments if isinstance(atom, Var))
+        yield from (block.result for block in binding.blocks if isinstance(block.result, Var))
+
+
+def mentions(*blocks: Block) -> list[Function]:
+    """Every call of a function and every closure of one in the blocks."""
+    return [b.operator.function for b in walk(*blocks) if isinstance(b.operator, Call | Closure)]
+
+
+def primitives_in(*blocks: Block) -> set[str]:
+    return {binding.operator.name for binding in walk(*blocks) if isinstance(binding.operator, Prim)}
+
+
+def all_functions(program: Program) -> dict[Function, Block]:
+    """The top-level functions and the local ones."""
+    found = dict(program.functions)
+    for binding in walk(*program.bodies):
+        if isinstance(binding.operator, Define):
+            found.update(zip(binding.operator.functions, binding.blocks, strict=True))
+    return found
+
+
+def prune(program: Program) -> Program:
+    """The program without the functions and types that `main` does not reach."""
+    bodies = program.functions
+    reached = reachable(mentions(program.main), lambda f: mentions(bodies[f]) if f in bodies else ())
+    functions = {function: body for function, body in bodies.items() if function in reached}
+    types = {variable.type for variable in variables(*functions.values(), program.main)}
+    return Program(used_variants(program.variants, types), functions, program.main)

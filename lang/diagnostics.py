@@ -1,0 +1,96 @@
+"""Places in source text, and the errors and warnings that point at them."""
+
+import unicodedata
+from typing import Literal, NamedTuple
+
+from attrs import frozen
+
+Kind = Literal["syntax", "type", "derivative", "runtime"]
+
+EXCERPT_WIDTH = 160
+
+
+@frozen(eq=False)
+class Source:
+    """A text and the name to report it under. `builtin` marks code that ships with Nablam."""
+
+    name: str
+    text: str
+    builtin: bool = False
+
+
+class Span(NamedTuple):
+    """The characters of `source` from `start` up to `end`."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    def to(self, last: "Span") -> "Span":
+        return Span(self.source, self.start, last.end)
+
+    def __repr__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+
+NOWHERE = Span(Source("<generated>", "", builtin=True), 0, 0)
+
+
+class Error(Exception):
+    """A fault in the user's program."""
+
+    def __init__(self, kind: Kind, message: str, span: Span, hint: str = "") -> None:
+        super().__init__(kind, message, span, hint)
+        self.kind, self.message, self.span, self.hint = kind, message, span, hint
+
+    def __str__(self) -> str:
+        return render(f"{self.kind} error", self.message, self.span, self.hint)
+
+
+@frozen
+class Notice:
+    """A warning: the program runs, but probably not as meant."""
+
+    message: str
+    span: Span
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return render("warning", self.message, self.span, self.hint)
+
+
+class Fault(Exception):
+    """A runtime error that has no place yet. Whoever runs the operation knows its span and adds it."""
+
+
+class CompilerBug(Exception):
+    """A pass broke an invariant. This is never the fault of the user's program."""
+
+
+def render(label: str, message: str, span: Span, hint: str) -> str:
+    """The one form of every diagnostic: place, message, the line with a marker, and a hint."""
+    text, column = span.source.text, span.column - 1
+    line = text[span.start - column :].partition("\n")[0]
+    skipped = max(0, column - EXCERPT_WIDTH // 2) if len(line) > EXCERPT_WIDTH else 0
+    line, column = line[skipped : skipped + EXCERPT_WIDTH].replace("\t", " "), column - skipped
+    marked = line[column : column + span.end - span.start]
+    gutter = str(span.line)
+    lines = [
+        f"{span!r}: {label}: {message}",
+        f"  {gutter} | {line}",
+        f"  {' ' * len(gutter)} | {' ' * _width(line[:column])}{'^' * max(1, _width(marked))}",
+    ]
+    return "\n".join([*lines, f"  hint: {hint}"] if hint else lines)
+
+
+def _width(text: str) -> int:
+    """How many cells of a terminal `text` takes."""
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 0 if unicodedata.combining(c) else 1 for c in text)

@@ -1,0 +1,254 @@
+"""The syntax tree: a program as written, and the same nodes with types for the stages before `anf`.
+
+Patterns reuse the nodes of the expressions that they mirror. An operator is a `Name` applied to its operands.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from attrs import field, fields, frozen
+
+from nablam.lang.core import Scalar, Var
+from nablam.lang.diagnostics import NOWHERE, Span
+from nablam.lang.types import UNIT, Constructor, Type, Variants
+
+
+@frozen(eq=False)
+class Node:
+    """`type` means nothing until inference has filled it in."""
+
+    span: Span = field(default=NOWHERE, kw_only=True)
+    type: Type = field(default=UNIT, kw_only=True)
+
+
+@frozen(eq=False)
+class Literal(Node):
+    value: Scalar
+
+
+@frozen(eq=False)
+class Name(Node):
+    """After inference, `binder` is the variable meant (none for a primitive), and `instance` its type arguments."""
+
+    name: str
+    binder: Var | None = None
+    instance: tuple[Type, ...] = ()
+
+
+@frozen(eq=False)
+class Tuple(Node):
+    items: tuple["Term", ...]
+
+
+@frozen(eq=False)
+class List(Node):
+    items: tuple["Term", ...]
+
+
+@frozen(eq=False)
+class Array(Node):
+    items: tuple["Term", ...]
+
+
+@frozen(eq=False)
+class Construct(Node):
+    name: str
+    argument: "Term | None" = None
+    tag: int = 0
+
+
+@frozen(eq=False)
+class Annotated(Node):
+    term: "Term"
+    annotation: Type
+
+
+@frozen(eq=False)
+class Apply(Node):
+    function: "Term"
+    arguments: tuple["Term", ...]
+
+
+@frozen(eq=False)
+class Lambda(Node):
+    parameters: tuple["Term", ...]
+    body: "Term"
+
+
+@frozen(eq=False)
+class Case(Node):
+    pattern: "Term"
+    guard: "Term | None"
+    body: "Term"
+
+
+@frozen(eq=False)
+class Match(Node):
+    """Without a scrutinee this is `function`, which inference turns into a `Lambda`."""
+
+    scrutinee: "Term | None"
+    cases: tuple[Case, ...]
+
+
+@frozen(eq=False)
+class If(Node):
+    condition: "Term"
+    then: "Term"
+    otherwise: "Term | None"
+
+
+@frozen(eq=False)
+class While(Node):
+    condition: "Term"
+    body: "Term"
+
+
+@frozen(eq=False)
+class For(Node):
+    index: "Term"
+    first: "Term"
+    last: "Term"
+    step: int
+    body: "Term"
+
+
+@frozen(eq=False)
+class Comprehension(Node):
+    """`[|for index < size -> item|]`"""
+
+    index: "Term"
+    size: "Term"
+    item: "Term"
+
+
+@frozen(eq=False)
+class Binding(Node):
+    pattern: "Term"
+    value: "Term"
+
+
+@frozen(eq=False)
+class Let(Node):
+    """`quantified` lists the type variables that inference generalised."""
+
+    bindings: tuple[Binding, ...]
+    recursive: bool = False
+    quantified: tuple[str, ...] = ()
+
+
+@frozen(eq=False)
+class Block(Node):
+    """A chain of `let … in` and `…;`, and the expression that ends it."""
+
+    statements: tuple["Let | Term", ...]
+    result: "Term"
+
+
+@frozen(eq=False)
+class Wildcard(Node):
+    pass
+
+
+@frozen(eq=False)
+class Alias(Node):
+    pattern: "Term"
+    name: Name
+
+
+@frozen(eq=False)
+class Either(Node):
+    left: "Term"
+    right: "Term"
+
+
+@frozen(eq=False)
+class TypeDefinition(Node):
+    name: str
+    parameters: tuple[str, ...]
+    body: Type | tuple[Constructor, ...]
+
+
+@frozen(eq=False)
+class TypeGroup(Node):
+    definitions: tuple[TypeDefinition, ...]
+
+
+@frozen(eq=False)
+class Use(Node):
+    path: str
+
+
+Term = (
+    Literal | Name | Tuple | List | Array | Construct | Annotated
+    | Apply | Lambda | Match | If | While | For | Comprehension | Block
+    | Wildcard | Alias | Either
+)  # fmt: skip
+Statement = Let | Term
+Item = Statement | TypeGroup
+
+
+@frozen(eq=False)
+class Tree:
+    """A whole program with no type variable. `library` holds the definitions that the user did not write."""
+
+    variants: Variants
+    library: tuple[Let, ...]
+    main: Block
+
+
+N = TypeVar("N", bound=Node)
+
+
+def map_children(node: N, change: Callable[[Any], Node], **replaced: Any) -> N:
+    """A copy of `node` with `change` applied to each child, left to right, and other fields replaced."""
+    for attribute in fields(type(node)):
+        if attribute.name not in replaced:
+            value = getattr(node, attribute.name)
+            if isinstance(value, Node):
+                value = change(value)
+            elif type(value) is tuple and value and isinstance(value[0], Node):
+                value = tuple([change(child) for child in value])
+            replaced[attribute.name] = value
+    return type(node)(**replaced)
+
+
+def descendants(root: Node) -> Iterator[Node]:
+    """`root` and every node below it, left to right."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        for attribute in reversed(fields(type(node))):
+            value = getattr(node, attribute.name)
+            pending += [c for c in (value[::-1] if type(value) is tuple else (value,)) if isinstance(c, Node)]
+
+
+def binders(pattern: Node) -> list[Var]:
+    """The variables that a typed pattern binds, left to right."""
+    return list(dict.fromkeys(n.binder for n in descendants(pattern) if isinstance(n, Name) and n.binder))
+
+
+def flatten_block(block: Block) -> tuple[list[Statement], Term]:
+    """The parser nests a chain one statement deep at a time. This is the whole chain."""
+    statements: list[Statement] = []
+    result: Term = block
+    while isinstance(result, Block):
+        statements += result.statements
+        result = result.result
+    return statements, result
+
+
+def merge_lambdas(function: Lambda) -> tuple[list[Term], Term]:
+    """The parameters and body of `fun a -> fun b -> …`, taken as one function."""
+    parameters: list[Term] = []
+    body: Term = function
+    while isinstance(body, Lambda):
+        parameters += body.parameters
+        body = body.body
+    return parameters, body
+
+
+def unannotated(term: Term) -> Term:
+    while isinstance(term, Annotated):
+        term = term.term
+    return term
