@@ -1,0 +1,77 @@
+"""A strategy: a `.nab` file that defines the type `num` of active floats, and the chain rule on it."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from attrs import evolve
+
+from nablam.lang.core import Atom, Binding, Block, Function, Prim, Var
+from nablam.lang.diagnostics import NOWHERE, Span
+from nablam.lang.primitives import Primitive
+from nablam.lang.rewrite import Rewriter
+from nablam.lang.types import FLOAT, Variants
+from nablam.passes.link import Linker
+
+
+class Strategy(Linker):
+    """`suffix` ends the names of the functions that work on `num`."""
+
+    def __init__(self, variants: Variants, name: str, suffix: str) -> None:
+        super().__init__(variants, Path(__file__).with_name(f"{name}.nab"))
+        self.suffix = suffix
+        self.num, self.context = self.type("num"), self.type("context")
+        self.kept = self.type("kept") if self.defines("keep") else self.num
+        self._operations: dict[tuple[str, tuple[bool, ...]], Function] = {}
+
+    def partial(self, row: Primitive, index: int, span: Span) -> Function:
+        """A partial derivative from the table, as a function of the operands and the result."""
+        parameters = " ".join(f"({name} : float)" for name in (*row.operands, "y"))
+        return self.compile(
+            f"let {row.noun or row.name}_by_{row.operands[index]} {parameters} : float = {row.partials[index]}", span
+        )
+
+    def operation(self, row: Primitive, active: tuple[bool, ...], span: Span) -> Function:
+        """A primitive as a function of the context and its operands, of which the `active` ones are `num`."""
+        if (row.name, active) not in self._operations:
+            operands = [Var(name, self.num if on else FLOAT) for name, on in zip(row.operands, active, strict=True)]
+            parameters = [Var("context", self.context), *operands]
+            writer = _OperationWriter(self, row, span)
+            body = writer.build(lambda: writer.chain_rule(parameters[0], operands), parameters)
+            types = tuple([parameter.type for parameter in parameters])
+            function = self._operations[row.name, active] = Function(
+                f"{writer.stem}_{self.suffix}", types, self.num, span
+            )
+            self.functions[function] = body
+        return self._operations[row.name, active]
+
+
+class _OperationWriter(Rewriter):
+    """Inlines the partials and the chain rule into one function, so that a constant slope is no part of a tape."""
+
+    def __init__(self, strategy: Strategy, row: Primitive, span: Span) -> None:
+        super().__init__()
+        self.strategy, self.row, self.span, self.place = strategy, row, span, span
+        self.stem = row.noun or row.name
+
+    def signature(self, function: Function, body: Block) -> Function:
+        return evolve(super().signature(function, body), name=f"{self.stem}_{function.name}", span=NOWHERE)
+
+    def binding(self, binding: Binding) -> Atom:
+        self.span = self.place
+        return super().binding(binding)
+
+    def expand(self, function: Function, arguments: Sequence[Atom]) -> Atom:
+        return self.inline(self.strategy.functions[function], arguments)
+
+    def chain_rule(self, context: Atom, operands: Sequence[Var]) -> Atom:
+        strategy, span = self.strategy, self.place
+        value = strategy.function("value", span)
+        values = [x if x.type == FLOAT else self.call(value, x, name=f"{x.name}_value") for x in operands]
+        y = self.emit(Prim(self.row.name), values, FLOAT, name="y")
+        arguments = [context, y]
+        for index, operand in enumerate(operands):
+            if operand.type != FLOAT:
+                slope = partial(self.expand, strategy.partial(self.row, index, span), [*values, y])
+                arguments += [operand, self.named(f"by_{operand.name}", slope)]
+        return self.expand(strategy.function("unary" if len(arguments) == 4 else "binary", span), arguments)

@@ -1,0 +1,188 @@
+"""Defunctionalization, after Reynolds: closures become data.
+
+Needs lifted functions. Leaves no function value, except as the operand of a derivative. Each set of lambdas that
+can meet becomes a variant with a constructor for each, and each unknown call an `apply` that matches on it.
+
+    let f = if c then scale a else shift b in f x
+
+becomes
+
+    type fn = Scale of float | Shift of float
+    let apply f x = match f with Scale a -> scale a x | Shift b -> shift b x
+    let f = if c then Scale a else Shift b in apply f x
+
+The sets come from the flow analysis, not from the types: two `float -> float` that never meet get two variants.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from attrs import evolve
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
+from nablam.lang.graphs import reaching
+from nablam.lang.primitives import DERIVATIVES
+from nablam.lang.rewrite import Rewriter
+from nablam.lang.types import Constructor, Type, Variant, holding, uncurry
+from nablam.passes.flow import PARAMETER, RESULT, Flow, Lambda, Retyper, Shape
+
+
+def defunctionalize(program: Program) -> Program:
+    flow, has_function = Flow(program), cache(holding(program.variants, "->"))
+    _close_recursive_sets(flow, has_function)
+    return _Defunctionalizer(flow, has_function).run()
+
+
+def _close_recursive_sets(flow: Flow, has_function: Callable[[Type], bool]) -> None:
+    """Where a set has a lambda that captures a function of the set's own type, let the two sets be one.
+
+    That gives the familiar `type fn = … | Compose of fn * fn` and not a ladder of types. A set of one is left
+    alone, since it needs no dispatch, and so is a set that reaches a derivative, which might then reach itself.
+    """
+    sites = [f for f, body in flow.bodies.items() if c.primitives_in(body) & DERIVATIVES]
+    differentiating = reaching(sites, flow.call_graph())
+    sets = [flow.shape(b.target) for b in c.walk(*flow.program.bodies) if isinstance(b.operator, c.Closure)]
+    pending = list(dict.fromkeys(shape for shape in sets if len(shape.lambdas) > 1))
+    for shape in pending:
+        lambdas = list(shape.root.lambdas)
+        captured = [p for f, given in lambdas for p in flow.parameters(f)[:given] if p.type == shape.type]
+        others = [other for other in captured if other.root is not shape.root]
+        parameters, result = uncurry(shape.type)
+        if not others or any(map(has_function, [*parameters, result])):
+            continue
+        if not any(f in differentiating for each in (shape, *others) for f, _ in each.root.lambdas):
+            for other in others:
+                shape.unify(other)
+            pending.append(shape)
+
+
+class _Defunctionalizer(Rewriter):
+    def __init__(self, flow: Flow, has_function: Callable[[Type], bool]) -> None:
+        super().__init__()
+        self.flow = flow
+        self.types = Retyper(flow, lambda shape: has_function(shape.type), self.set_type, flow.program.variants)
+        self.tags: dict[Shape, dict[Lambda, int]] = {}  # The closures of each set that the program really makes.
+        self.applies: dict[tuple[Shape, int], Function] = {}
+        self.arms: dict[tuple[Shape, int], list[Block]] = {}
+        self.parameters: dict[tuple[Shape, int], list[Var]] = {}
+
+    def run(self) -> Program:
+        rewritten = self.program(self.flow.program)
+        # A case of one `apply` can make a partial application, which is a new case for another.
+        while unfinished := [key for key in self.applies if len(self.arms[key]) < len(self.tags[key[0]])]:
+            for shape, count in unfinished:
+                cases = self.arms[shape, count]
+                cases += [self.case(shape, count, closure) for closure in list(self.tags[shape])[len(cases) :]]
+        functions = rewritten.functions | {function: self.apply_body(*key) for key, function in self.applies.items()}
+        declared: set[Shape] = set()
+        while undeclared := [shape for shape in self.tags if shape not in declared]:
+            for shape in undeclared:
+                constructors = [self.constructor(closure) for closure in self.tags[shape]] or [Constructor("Never")]
+                self.types.variants[self.types.type(shape).name] = Variant(tuple(constructors))
+            declared.update(undeclared)
+        return c.prune(Program(self.types.variants, functions, rewritten.main))
+
+    def set_type(self, shape: Shape) -> Type | None:
+        if shape.type.name != "->":
+            return None
+        self.tags[shape] = {}
+        return Type(self.types.names.fresh(_set_name(shape)))
+
+    def constructor(self, closure: Lambda) -> Constructor:
+        function, given = closure
+        name = "".join(word[:1].upper() + word[1:] for word in function.name.replace(".", "_").split("_"))
+        return Constructor(
+            name if name[:1].isupper() else f"F{name}", self.functions[function].parameters[:given], function.span
+        )
+
+    def type_of(self, variable: Var) -> Type:
+        return self.types.type(self.flow.shape(variable))
+
+    def signature(self, function: Function, body: Block) -> Function:
+        return evolve(super().signature(function, body), result=self.types.type(self.flow.result(function)))
+
+    def binding(self, binding: Binding) -> Atom:
+        target = binding.target
+        match binding.operator:
+            case c.Closure(function):
+                return self.make(self.flow.shape(target), function, self.arguments(binding), target.name)
+            case c.Apply():
+                apply = self.apply(self.flow.shape(binding.arguments[0]), len(binding.arguments) - 1)
+                return self.call(apply, *self.arguments(binding), name=target.name)
+            case c.Prim(name) if name in DERIVATIVES:
+                operands = [self.operand(argument) for argument in binding.arguments]
+                return self.emit(binding.operator, operands, target.type, name=target.name)
+        return super().binding(binding)
+
+    def operand(self, argument: Atom) -> Atom:
+        """A derivative still takes a function: the `apply` of its set, applied to the data."""
+        if argument.type.name != "->":
+            return self.atom(argument)
+        return self.closure(self.apply(self.flow.shape(argument), len(uncurry(argument.type)[0])), self.atom(argument))
+
+    def make(self, shape: Shape, function: Function, captures: Sequence[Atom], name: str = "") -> Atom:
+        type_, tags = self.types.type(shape), self.tags[shape]
+        return self.emit(c.Construct(tags.setdefault((function, len(captures)), len(tags))), captures, type_, name=name)
+
+    def apply(self, shape: Shape, count: int) -> Function:
+        """The function that applies a member of the set to `count` arguments."""
+        if (shape, count) not in self.applies:
+            first = next(iter(shape.lambdas), None)
+            names = [p.name for p in self.flow.bodies[first[0]].parameters[first[1] :]] if first else []
+            parameters, rest = [Var("f", self.types.type(shape))], shape
+            for name in [*names, *["x"] * count][:count]:
+                parameters.append(Var(name, self.types.type(rest.item(PARAMETER))))
+                rest = rest.item(RESULT)
+            types = tuple([parameter.type for parameter in parameters])
+            span, origin = (first[0].span, first[0].origin) if first else (self.span, "")
+            name = "apply" if len(shape.lambdas) != 1 else f"apply_{_stem(next(iter(shape.lambdas))[0])}"
+            self.applies[shape, count] = Function(name, types, self.types.type(rest), span, origin)
+            self.arms[shape, count], self.parameters[shape, count] = [], parameters
+        return self.applies[shape, count]
+
+    def case(self, shape: Shape, count: int, closure: Lambda) -> Block:
+        """Too few arguments make another closure, and too many go on to the function that comes back."""
+        function, given = closure
+        callee, arity = self.functions[function], len(function.parameters)
+        names = [parameter.name for parameter in self.flow.bodies[function].parameters]
+        captures = [Var(name, type_) for name, type_ in zip(names[:given], callee.parameters, strict=False)]
+        arguments = [*captures, *self.parameters[shape, count][1:]]
+
+        def build() -> Atom:
+            self.span = function.span
+            if len(arguments) < arity:
+                rest = shape
+                for _ in range(count):
+                    rest = rest.item(RESULT)
+                return self.make(rest, function, arguments)
+            result, more = self.call(callee, *arguments[:arity]), arguments[arity:]
+            return self.call(self.apply(self.flow.result(function), len(more)), result, *more) if more else result
+
+        return self.build(build, captures)
+
+    def apply_body(self, shape: Shape, count: int) -> Block:
+        function, parameters, cases = (
+            self.applies[shape, count],
+            self.parameters[shape, count],
+            self.arms[shape, count],
+        )
+
+        def build() -> Atom:
+            self.span = function.span
+            if not cases:
+                return self.fail("no function can reach this call", function.result)
+            return self.emit(c.Match(tuple(range(len(cases)))), parameters[:1], function.result, cases)
+
+        return self.build(build, parameters)
+
+
+def _set_name(shape: Shape) -> str:
+    if len(shape.lambdas) != 1:
+        return "fn"
+    ((function, _),) = shape.lambdas
+    return f"{_stem(function).removesuffix('_fun')}_fn"
+
+
+def _stem(function: Function) -> str:
+    return function.name.replace(".", "_").lower()

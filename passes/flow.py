@@ -1,0 +1,264 @@
+"""Flow analysis: which values can meet, by unification. `defun` and `ad` both rewrite types by its answer.
+
+Every variable gets a *shape*, a graph that mirrors its type. Where a value moves, the two shapes become one. A
+function's shape lists the lambdas that flow into it. Floats are the exception: a float is copied, so it flows one
+way, along an edge. A shape's parts are made when first needed, so a large type costs only what the program uses.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
+from nablam.lang.graphs import reachable
+from nablam.lang.names import Names
+from nablam.lang.primitives import PRIMITIVES, Primitive
+from nablam.lang.types import BUILTIN_VARIANTS, CONS, FLOAT, SCALARS, Constructor, Type, Variant, Variants, uncurry
+
+Lambda = tuple[Function, int]  # A function, and how many of its arguments it already has.
+PARAMETER, RESULT = 0, 1
+
+
+class Shape:
+    """A class of values that can meet. A part's key is its index, or in a variant its tag and index."""
+
+    __slots__ = ("_parent", "lambdas", "parts", "type", "written")
+
+    def __init__(self, type_: Type) -> None:
+        self._parent: Shape | None = None
+        self.type = type_
+        self.parts: dict[Hashable, Shape] = {}
+        self.lambdas: dict[Lambda, None] = {}
+        self.written = False
+
+    @property
+    def root(self) -> "Shape":
+        root = self
+        while root._parent:
+            root._parent = root._parent._parent or root._parent
+            root = root._parent
+        return root
+
+    def part(self, key: Hashable, type_: Type) -> "Shape":
+        root = self.root
+        if key not in root.parts:
+            root.parts[key] = root if type_ == root.type else Shape(type_)  # A list's tail has the list's shape.
+        return root.parts[key].root
+
+    def item(self, index: int = 0) -> "Shape":
+        """What a ref, array, list or option holds, a component of a tuple, or a side of a function."""
+        return self.part((CONS, 0) if self.type.name in BUILTIN_VARIANTS else index, self.type.arguments[index])
+
+    def successors(self) -> Iterator["Shape"]:
+        return (part.root for part in self.root.parts.values())
+
+    def unify(self, other: "Shape") -> None:
+        pending = [(self, other)]
+        while pending:
+            kept, merged = (shape.root for shape in pending.pop())
+            if kept is merged:
+                continue
+            if len(kept.parts) + len(kept.lambdas) < len(merged.parts) + len(merged.lambdas):
+                kept, merged = merged, kept
+            merged._parent = kept
+            kept.lambdas |= merged.lambdas
+            kept.written |= merged.written
+            pending += [(kept.parts.setdefault(key, part), part) for key, part in merged.parts.items()]
+
+
+class Flow:
+    """The shapes of a program.
+
+    `ports` has the shape that each argument of a binding flows into, and `exits` the same for a block's result.
+    `edges` has the one-way flows of floats, with the top-level function that makes each.
+    """
+
+    def __init__(self, program: Program, primitives: Mapping[str, Primitive] = PRIMITIVES) -> None:
+        self.program, self.primitives = program, primitives
+        self.bodies = c.all_functions(program)
+        self.ports: dict[Binding, list[Shape]] = {}
+        self.exits: dict[Block, Shape] = {}
+        self.edges: list[tuple[Shape, Shape, Function | None]] = []
+        self._shapes: dict[Var, Shape] = {}
+        self._results = {function: Shape(function.result) for function in self.bodies}
+        self._inert = {type_: Shape(type_) for type_ in SCALARS - {FLOAT}}
+        self._owner: Function | None = None
+        self._block(program.main, Shape(program.main.result.type))
+        for self._owner, body in program.functions.items():
+            self._block(body, self._results[self._owner])
+
+    def shape(self, atom: Atom) -> Shape:
+        if atom.type in self._inert or isinstance(atom, c.Const):
+            return self._inert.get(atom.type) or Shape(FLOAT)
+        if atom not in self._shapes:
+            self._shapes[atom] = Shape(atom.type)
+        return self._shapes[atom].root
+
+    def all_shapes(self) -> dict[Shape, None]:
+        ports = [port for ports in self.ports.values() for port in ports]
+        return reachable([s.root for s in (*self._shapes.values(), *self._results.values(), *ports)], Shape.successors)
+
+    def result(self, function: Function) -> Shape:
+        return self._results[function].root
+
+    def parameters(self, function: Function) -> list[Shape]:
+        return [self.shape(parameter) for parameter in self.bodies[function].parameters]
+
+    def call_graph(self) -> dict[Function, list[Function]]:
+        return {f: [g for b in c.own_bindings(body) for g in self.callees(b)] for f, body in self.bodies.items()}
+
+    def fields(self, shape: Shape, tag: int) -> list[Shape]:
+        return [shape.part((tag, index), type_) for index, type_ in enumerate(self.program.fields(shape.type, tag))]
+
+    def callees(self, binding: Binding) -> list[Function]:
+        """The functions that a binding may run: a primitive is taken to run each function that it is given."""
+        match binding.operator:
+            case c.Call(function):
+                return [function]
+            case c.Apply():
+                sets = [self.shape(binding.arguments[0])]
+                while len(sets) < len(binding.arguments) - 1:
+                    sets.append(sets[-1].item(RESULT))
+                return [f for shape in sets for f, given in shape.lambdas if given == len(f.parameters) - 1]
+            case c.Prim(name) if "(" in self.primitives[name].signature:
+                sets = [self.shape(argument) for argument in binding.arguments if argument.type.name == "->"]
+                for shape in sets:
+                    sets += [shape.item(RESULT)] if shape.type.arguments[RESULT].name == "->" else []
+                return [function for shape in sets for function, _ in shape.lambdas]
+        return []
+
+    def _move(self, atom: Atom, port: Shape) -> None:
+        if atom.type == FLOAT:
+            self.edges.append((self.shape(atom), port, self._owner))
+        elif atom.type not in self._inert:
+            self.shape(atom).unify(port)
+
+    def _same(self, variable: Var, shape: Shape) -> None:
+        if variable.type not in self._inert:
+            self._shapes.setdefault(variable, shape).unify(shape)
+
+    def _block(self, block: Block, exit_: Shape) -> None:
+        for binding in block.bindings:
+            self.ports[binding] = ports = self._binding(binding)
+            for argument, port in zip(binding.arguments, ports, strict=False):
+                self._move(argument, port)
+        self.exits[block] = exit_
+        if block.tail and isinstance(block.tail.operator, c.Call | c.Apply | c.If | c.Match):
+            self._same(block.tail.target, exit_)  # Nothing may come after a tail call, not even a conversion.
+        else:
+            self._move(block.result, exit_)
+
+    def _binding(self, binding: Binding) -> list[Shape]:
+        """Give the target and the blocks their shapes, and return the ports."""
+        operator, arguments, target = binding.operator, binding.arguments, binding.target
+        own = self.shape(target)
+        match operator:
+            case c.Prim(name):
+                return self._primitive(binding, self.primitives[name])
+            case c.MakeTuple():
+                return [own.item(index) for index in range(len(arguments))]
+            case c.MakeArray():
+                return [own.item()] * len(arguments)
+            case c.Construct(tag):
+                return self.fields(own, tag)
+            case c.Field(index):
+                self._same(target, self.shape(arguments[0]).item(index))
+            case c.Call(function):
+                self._same(target, self.result(function))
+                return self.parameters(function)
+            case c.Closure(function):
+                ports = self.parameters(function)
+                for given in range(len(arguments), len(ports)):
+                    own.root.lambdas[function, given] = None
+                    own.item(PARAMETER).unify(ports[given])
+                    own = own.item(RESULT)
+                own.unify(self.result(function))
+                return ports[: len(arguments)]
+            case c.Apply():
+                rest = self.shape(arguments[0])
+                ports = [rest]
+                for _ in arguments[1:]:
+                    ports.append(rest.item(PARAMETER))
+                    rest = rest.item(RESULT)
+                self._same(target, rest)
+                return ports
+            case c.Define(functions):
+                for function, body in zip(functions, binding.blocks, strict=True):
+                    self._block(body, self.result(function))
+            case c.Match(tags):
+                for case_tag, block in zip(tags, binding.blocks, strict=True):
+                    fields = [] if case_tag is None else self.fields(self.shape(arguments[0]), case_tag)
+                    for parameter, field in zip(block.parameters, fields, strict=True):
+                        self._same(parameter, field)
+                    self._block(block, own)
+            case c.Generate():
+                self._block(binding.blocks[0], own.item())
+            case c.If() | c.For() | c.While():
+                for block in binding.blocks:
+                    self._block(block, own if isinstance(operator, c.If) else self.shape(block.result))
+        return []
+
+    def _primitive(self, binding: Binding, row: Primitive) -> list[Shape]:
+        """A value can only move from an argument to the result through a type variable that they share."""
+        if row.partials:
+            for argument in binding.arguments:
+                self._move(argument, self.shape(binding.target))
+        if row.run or "'" not in row.signature:
+            return []
+        variables: dict[str, Shape] = {}
+
+        def tie(pattern: Type, shape: Shape) -> None:
+            if pattern.is_variable:
+                variables.setdefault(pattern.name, shape).unify(shape)
+            for index, argument in enumerate(pattern.arguments):
+                tie(argument, shape.item(index))
+
+        parameters, result = uncurry(row.type)
+        ports = [Shape(argument.type) for argument in binding.arguments]
+        for parameter, port in zip(parameters, ports, strict=True):
+            tie(parameter, port)
+        tie(result, self.shape(binding.target))
+        if row.name in (":=", ".()<-"):
+            ports[0].root.written = True
+        return ports
+
+
+class Retyper:
+    """The types that shapes stand for, once a pass has changed some of their leaves.
+
+    `changed` says whether anything in a shape changes, and `leaf` gives the new type of a leaf, or None for any
+    other shape. A variant that changes gets a declaration for each of its shapes.
+    """
+
+    def __init__(
+        self, flow: Flow, changed: Callable[[Shape], bool], leaf: Callable[[Shape], Type | None], taken: Variants
+    ) -> None:
+        self.flow, self.changed, self.leaf = flow, changed, leaf
+        self.variants = dict(taken)
+        self.names = Names(self.variants)
+        self._types: dict[Shape, Type] = {}
+        self._untouched: dict[Type, Shape] = {}
+
+    def type(self, shape: Shape) -> Type:
+        shape = shape.root
+        if shape not in self._types:
+            self._types[shape] = (self.leaf(shape) or self._compound(shape)) if self.changed(shape) else shape.type
+        return self._types[shape]
+
+    def part(self, shape: Shape, key: Hashable, type_: Type) -> Type:
+        """A part that the program never touches has one shape for all of its type, or the unfolding would not end."""
+        if type_ == shape.type:
+            return self.type(shape)
+        return self.type(shape.parts.get(key) or self._untouched.setdefault(type_, Shape(type_)))
+
+    def _compound(self, shape: Shape) -> Type:
+        name, arguments = shape.type
+        if arguments:
+            keys: Sequence[Hashable] = [(CONS, 0)] if name in BUILTIN_VARIANTS else range(len(arguments))
+            return Type(name, tuple([self.part(shape, key, t) for key, t in zip(keys, arguments, strict=True)]))
+        self._types[shape] = new = Type(self.names.fresh(name))
+        constructors = [
+            Constructor(old.name, tuple([self.part(shape, (tag, i), t) for i, t in enumerate(old.fields)]), old.origin)
+            for tag, old in enumerate(self.flow.program.variants[name].constructors)
+        ]
+        self.variants[new.name] = Variant(tuple(constructors))
+        return new

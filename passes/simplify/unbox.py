@@ -1,0 +1,50 @@
+"""Unboxing: a variant with one constructor becomes the tuple of its fields.
+
+This is what makes a closure free where only one lambda reaches a call.
+"""
+
+from nablam.lang.core import Atom, Binding, Construct, Match, Program
+from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.rewrite import Rewriter
+from nablam.lang.types import Type, names_in, substitute, tuple_of
+
+# A name stands for a type of any size. Without a limit, a chain of closures would unfold into a huge tuple type.
+LARGEST_UNBOXED = 16
+
+
+def unbox(program: Program) -> Program:
+    single = {name: variant.mentions() for name, variant in program.variants.items() if len(variant.constructors) == 1}
+    unboxed: dict[str, Type] = {}
+    for component in components(single):
+        if not is_cyclic(component, single):
+            contents = substitute(tuple_of(program.variants[component[0]].constructors[0].fields), unboxed)
+            if len(names_in([contents])) <= LARGEST_UNBOXED:
+                unboxed[component[0]] = contents
+    if not unboxed:
+        return program
+    unboxer = _Unboxer(unboxed)
+    rewritten = unboxer.program(program)
+    variants = {name: v.map_fields(unboxer.type) for name, v in program.variants.items() if name not in unboxed}
+    return Program(variants, rewritten.functions, rewritten.main)
+
+
+class _Unboxer(Rewriter):
+    def __init__(self, unboxed: dict[str, Type]) -> None:
+        super().__init__()
+        self.unboxed = unboxed
+        self.types: dict[Type, Type] = {}
+
+    def type(self, type_: Type) -> Type:
+        if type_ not in self.types:
+            self.types[type_] = substitute(type_, self.unboxed)
+        return self.types[type_]
+
+    def binding(self, binding: Binding) -> Atom:
+        if isinstance(binding.operator, Construct) and binding.target.type.name in self.unboxed:
+            return self.pack(self.arguments(binding), binding.target.name)
+        if isinstance(binding.operator, Match) and binding.arguments[0].type.name in self.unboxed:
+            (whole,), (case,) = self.arguments(binding), binding.blocks
+            if len(case.parameters) == 1:
+                return self.inline(case, [whole])
+            return self.inline(case, [self.field(whole, i, field.name) for i, field in enumerate(case.parameters)])
+        return super().binding(binding)
