@@ -1,0 +1,272 @@
+"""The tree-walking interpreter.
+
+Each binding becomes a Python closure once, with its variables resolved to slots of a frame. A tail call returns
+its callee to a loop in the caller. Other calls nest on Python's own stack, which from 3.11 on lives in the heap.
+"""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import assert_never
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Function, Program
+from nablam.lang.diagnostics import Error, Span
+from nablam.lang.primitives import DERIVATIVES, PRIMITIVES
+from nablam.lang.types import FLOAT
+from nablam.runtime.machine import Machine
+from nablam.runtime.operations import checked_size, primitive_node
+from nablam.runtime.values import Closure, Code, Frame, Node, Value
+
+
+def run(program: Program, machine: Machine, inputs: Sequence[Value] | None = None) -> Value:
+    """The value of `main`. `inputs` are its parameters, which earlier programs on the same machine have made."""
+    tagged = inputs is not None or not DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies))
+    codes = {function: Code(len(function.parameters)) for function in program.functions}
+    main = Code(len(program.main.parameters))
+    for function, body in program.functions.items():
+        _Compiler(program, machine, codes, tagged, function).fill(codes[function], body)
+    _Compiler(program, machine, codes, tagged, None).fill(main, program.main)
+    return machine.finish(main.body([0, *(inputs or ()), *main.template]))
+
+
+def _gather(slots: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
+    if len(slots) > 1:
+        return itemgetter(*slots)
+    slot = slots[0] if slots else 0
+    return (lambda frame: (frame[slot],)) if slots else lambda _: ()
+
+
+class _Compiler:
+    """Makes the nodes of one function."""
+
+    def __init__(
+        self, program: Program, machine: Machine, codes: dict[Function, Code], tagged: bool, function: Function | None
+    ) -> None:
+        self.program, self.machine, self.codes, self.tagged, self.function = program, machine, codes, tagged, function
+        self.initial: Frame = [0]
+        self.slots: dict[Atom | Function, int] = {}
+        self.captured: list[c.Var | Function] = []
+
+    def fill(self, code: Code, body: Block) -> None:
+        self.code = code
+        for parameter in body.parameters:
+            self.bind(parameter)
+        code.body = self.block(body, tail=True)
+        code.template += self.initial[1 + code.arity :]
+        if (counts := self.machine.counts) is not None:
+            uncounted = code.body
+
+            def counted(frame: Frame) -> Value:
+                counts["peak_depth"] = max(counts["peak_depth"], frame[0])
+                return uncounted(frame)
+
+            code.body = counted
+
+    def bind(self, named: Atom | Function, value: Value = None) -> int:
+        self.slots[named] = len(self.initial)
+        self.initial.append(value)
+        return self.slots[named]
+
+    def slot(self, used: Atom | Function) -> int:
+        """What is not bound in this function is a constant, or is captured from the function around it."""
+        if used in self.slots:
+            return self.slots[used]
+        if isinstance(used, c.Const):
+            return self.bind(used, used.value)
+        self.captured.append(used)
+        return self.bind(used)
+
+    def block(self, block: Block, tail: bool) -> Node:
+        bindings = block.bindings[:-1] if block.tail else block.bindings
+        steps = []
+        for binding in bindings:
+            node = self.node(binding, tail=False)
+            steps.append((self.bind(binding.target), node))
+        last: Node = self.node(block.tail, tail) if block.tail else itemgetter(self.slot(block.result))
+        if not steps:
+            return last
+
+        def sequence(frame: Frame) -> Value:
+            for slot, step in steps:
+                frame[slot] = step(frame)
+            return last(frame)
+
+        return sequence
+
+    def node(self, binding: Binding, tail: bool) -> Node:
+        operator, span = binding.operator, binding.span
+        slots = [self.slot(argument) for argument in binding.arguments]
+        first = slots[0] if slots else 0
+        match operator:
+            case c.Prim(name):
+                on_tagged = self.tagged and any(argument.type == FLOAT for argument in binding.arguments)
+                return self.counted(name, primitive_node(PRIMITIVES[name], slots, span, self.machine, on_tagged))
+            case c.MakeTuple():
+                return _gather(slots)
+            case c.Construct(tag):
+                return _gather([self.slot(c.Const(tag)), *slots])
+            case c.MakeArray():
+                items = _gather(slots)
+                return lambda frame: list(items(frame))
+            case c.Field(index):
+                return lambda frame: frame[first][index]
+            case c.Call(function) if function in self.codes or function is self.function:
+                return self.known_call(function, slots, span, tail)
+            case c.Call(function):
+                return self.unknown_call(self.slot(function), slots, span, tail)
+            case c.Apply():
+                return self.unknown_call(first, slots[1:], span, tail)
+            case c.Closure(function):
+                return self.closure(function, slots)
+            case c.Define(functions):
+                return self.define(functions, binding.blocks)
+            case c.If():
+                then, otherwise = [self.block(block, tail) for block in binding.blocks]
+                return lambda frame: then(frame) if frame[first] else otherwise(frame)
+            case c.Match(tags):
+                return self.match(binding, tags, first, tail)
+            case c.For() | c.While() | c.Generate():
+                return self.loop(binding, slots)
+            case _:
+                assert_never(operator)
+
+    def counted(self, name: str, node: Node) -> Node:
+        counts = self.machine.counts
+        counter = "float_ops" if PRIMITIVES[name].partials else "refs" if name == "ref" else None
+        if counts is None or counter is None:
+            return node
+
+        def count(frame: Frame) -> Value:
+            counts[counter] += 1
+            return node(frame)
+
+        return count
+
+    def known_call(self, function: Function, slots: list[int], span: Span, tail: bool) -> Node:
+        machine, pending, limit = self.machine, self.machine.pending, self.machine.max_depth
+        arguments, end = _gather(slots), 1 + len(slots)
+        if function is self.function and tail:
+            own = self.code
+
+            def again(frame: Frame) -> Value:
+                frame[1:end] = arguments(frame)
+                pending[0] = frame
+                return own
+
+            return again
+        if function not in self.codes:
+            return self.unknown_call(self.slot(function), slots, span, tail)
+        code = self.codes[function]
+        template = code.template
+
+        def jump(frame: Frame) -> Value:
+            pending[0] = [frame[0], *arguments(frame), *template]
+            return code
+
+        def call(frame: Frame) -> Value:
+            if frame[0] >= limit:
+                raise machine.too_deep(span)
+            try:
+                result = code.body([frame[0] + 1, *arguments(frame), *template])
+                while type(result) is Code:
+                    result = result.body(pending[0])
+            except BaseException as stopped:
+                raise _unwound(stopped, span) from None
+            return result
+
+        return jump if tail else call
+
+    def unknown_call(self, callee: int, slots: list[int], span: Span, tail: bool) -> Node:
+        machine, pending, limit, enter = self.machine, self.machine.pending, self.machine.max_depth, self.machine.enter
+        arguments = _gather(slots)
+
+        def call(frame: Frame) -> Value:
+            if frame[0] >= limit:
+                raise machine.too_deep(span)
+            try:
+                result = enter(frame[callee], arguments(frame), frame[0] + 1)
+                while type(result) is Code:
+                    result = result.body(pending[0])
+            except BaseException as stopped:
+                raise _unwound(stopped, span) from None
+            return result
+
+        return (lambda frame: enter(frame[callee], arguments(frame), frame[0])) if tail else call
+
+    def closure(self, function: Function, slots: list[int]) -> Node:
+        arguments = _gather(slots)
+        if function in self.codes:
+            code = self.codes[function]
+            return lambda frame: Closure(code, arguments(frame), code.template)
+        local = self.slot(function)
+        return lambda frame: Closure(frame[local].code, arguments(frame), frame[local].rest)
+
+    def define(self, functions: Sequence[Function], bodies: Sequence[Block]) -> Node:
+        """The closures are made first and filled afterwards, since they may capture each other."""
+        group = [(self.bind(function), Code(len(function.parameters))) for function in functions]
+        moves = []
+        for (slot, code), function, body in zip(group, functions, bodies, strict=True):
+            inner = _Compiler(self.program, self.machine, self.codes, self.tagged, function)
+            inner.fill(code, body)
+            moves += [(slot, inner.slots[named] - 1 - code.arity, self.slot(named)) for named in inner.captured]
+
+        def define(frame: Frame) -> None:
+            for slot, code in group:
+                frame[slot] = Closure(code, (), code.template.copy())
+            for slot, position, source in moves:
+                frame[slot].rest[position] = frame[source]
+
+        return define
+
+    def match(self, binding: Binding, tags: Sequence[int | None], scrutinee: int, tail: bool) -> Node:
+        """A case's slots are those of a whole value, tag included, so one assignment fills them."""
+        cases = {}
+        for tag, block in zip(tags, binding.blocks, strict=True):
+            start = self.bind(c.Const(None))
+            for parameter in block.parameters:
+                self.bind(parameter)
+            cases[tag] = (slice(start, len(self.initial)) if block.parameters else None, self.block(block, tail))
+        count = len(self.program.variants[binding.arguments[0].type.name].constructors)
+        table = [cases.get(tag) or cases[None] for tag in range(count)]
+
+        def match(frame: Frame) -> Value:
+            value = frame[scrutinee]
+            fields, case = table[value[0]]
+            if fields:
+                frame[fields] = value
+            return case(frame)
+
+        return match
+
+    def loop(self, binding: Binding, slots: list[int]) -> Node:
+        operator, span = binding.operator, binding.span
+        if isinstance(operator, c.While):
+            test, body = [self.block(block, tail=False) for block in binding.blocks]
+
+            def repeat(frame: Frame) -> None:
+                while test(frame):
+                    body(frame)
+
+            return repeat
+        index = self.bind(binding.blocks[0].parameters[0])
+        body = self.block(binding.blocks[0], tail=False)
+        step = operator.step if isinstance(operator, c.For) else 1
+
+        def count(frame: Frame) -> None:
+            for frame[index] in range(frame[slots[0]], frame[slots[1]] + step, step):  # noqa: B020
+                body(frame)
+
+        def generate(frame: Frame) -> Value:
+            items = []
+            for frame[index] in range(checked_size(frame[slots[0]], span)):  # noqa: B020
+                items.append(body(frame))
+            return items
+
+        return count if isinstance(operator, c.For) else generate
+
+
+def _unwound(stopped: BaseException, span: Span) -> BaseException:
+    """An exception on its way out of a call. A traceback would keep millions of frames alive, so it gets none."""
+    if isinstance(stopped, MemoryError):
+        return Error("runtime", "the program is out of memory", span)
+    return stopped.with_traceback(None)

@@ -1,0 +1,54 @@
+"""The state of a running program: its world, its counters, and the calling of function values."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from attrs import define, field
+
+from nablam.lang.diagnostics import Error, Span
+from nablam.runtime.values import Closure, Code, Frame, Value
+
+MAX_DEPTH = 2_000_000
+LARGEST_ARRAY = 2**28
+
+
+def _write(text: str) -> None:
+    sys.stdout.write(text)
+
+
+@define
+class Machine:
+    """With `counts`, the interpreter keeps `float_ops`, `refs` and `peak_depth` in it, and runs slower."""
+
+    write: Callable[[str], object] = _write
+    arguments: Sequence[str] = ()
+    max_depth: int = MAX_DEPTH
+    counts: Counter[str] | None = None
+    pending: list[Frame] = field(factory=lambda: [[]], init=False)
+    derivative_calls: int = field(default=0, init=False)
+
+    def too_deep(self, span: Span) -> Error:
+        hint = "if it does end, raise the limit with `--max-depth`"
+        return Error("runtime", f"the recursion is more than {self.max_depth:,} calls deep", span, hint)
+
+    def finish(self, result: Value) -> Value:
+        """Make the tail calls that `result` stands for, until there is a value."""
+        pending = self.pending
+        while type(result) is Code:
+            result = result.body(pending[0])
+        return result
+
+    def enter(self, closure: Closure, arguments: Sequence[Value], depth: int) -> Value:
+        """Apply a function value. The last call that this takes is returned as a tail call."""
+        arguments, code = (*closure.arguments, *arguments), closure.code
+        if len(arguments) < code.arity:
+            return Closure(code, arguments, closure.rest)
+        if len(arguments) == code.arity:
+            self.pending[0] = [depth, *arguments, *closure.rest]
+            return code
+        function = self.finish(code.body([depth + 1, *arguments[: code.arity], *closure.rest]))
+        return self.enter(function, arguments[code.arity :], depth)
+
+    def call(self, closure: Closure, arguments: Sequence[Value], depth: int) -> Value:
+        return self.finish(self.enter(closure, arguments, depth + 1))

@@ -1,0 +1,140 @@
+"""The primitives as nodes: Python closures that read their operands from slots of a frame."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from nablam.lang.arithmetic import wrap
+from nablam.lang.diagnostics import Error, Fault, Span
+from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
+from nablam.lang.primitives import Primitive
+from nablam.runtime import tagged
+from nablam.runtime.derivatives import HIGHER_ORDER
+from nablam.runtime.machine import LARGEST_ARRAY, Machine
+from nablam.runtime.tables import read_csv
+from nablam.runtime.values import Frame, Node, Value, items_of
+
+
+def checked_size(size: int, span: Span) -> int:
+    if size < 0:
+        raise Error("runtime", f"an array cannot have the size {size}", span)
+    if size > LARGEST_ARRAY:
+        raise Error("runtime", f"an array of {size} items is too large: the limit is {LARGEST_ARRAY}", span)
+    return size
+
+
+def _out_of_bounds(array: list[Value], index: int, span: Span) -> Error:
+    return Error("runtime", f"index {index} is out of bounds for an array of length {len(array)}", span)
+
+
+def primitive_node(row: Primitive, slots: Sequence[int], span: Span, machine: Machine, on_tagged: bool) -> Node:
+    """With `on_tagged`, some operand is a float that may carry the tags of derivative calls."""
+    if row.name in HIGHER_ORDER:
+        higher = HIGHER_ORDER[row.name]
+        return _located(lambda frame: higher(machine, [frame[slot] for slot in slots], frame[0]), span)
+    if on_tagged and row.run:
+        return _tagged_node(row, slots, span)
+    return _frequent_node(row.name, slots, span) or _general_node(
+        row.run or _function(row.name, machine, span), slots, span
+    )
+
+
+def _located(node: Node, span: Span) -> Node:
+    def located(frame: Frame) -> Value:
+        try:
+            return node(frame)
+        except Fault as fault:
+            raise Error("runtime", str(fault), span) from None
+
+    return located
+
+
+def _tagged_node(row: Primitive, slots: Sequence[int], span: Span) -> Node:
+    assert row.run
+    a, b, apply = slots[0], slots[-1], tagged.apply
+    plain = _frequent_node(row.name, slots, span) or _general_node(row.run, slots, span)
+    slow = _located(lambda frame: apply(row, [frame[slot] for slot in slots]), span)
+    return lambda frame: plain(frame) if type(frame[a]) is float and type(frame[b]) is float else slow(frame)
+
+
+def _general_node(run: Callable[..., Value], slots: Sequence[int], span: Span) -> Node:
+    a, b = slots[0] if slots else 0, slots[-1] if slots else 0
+
+    def unary(frame: Frame) -> Value:
+        try:
+            return run(frame[a])
+        except Fault as fault:
+            raise Error("runtime", str(fault), span) from None
+
+    def binary(frame: Frame) -> Value:
+        try:
+            return run(frame[a], frame[b])
+        except Fault as fault:
+            raise Error("runtime", str(fault), span) from None
+
+    return binary if len(slots) == 2 else unary
+
+
+def _function(name: str, machine: Machine, span: Span) -> Callable[..., Value]:
+    """The primitives that need the machine or know how values are represented."""
+
+    def fail(message: str) -> None:
+        raise Fault(message)
+
+    def write(text: str) -> None:
+        machine.write(text)
+
+    functions: dict[str, Callable[..., Value]] = {
+        "failwith": fail,
+        "print_string": write,
+        "print_endline": lambda text: write(text + "\n"),
+        "read_csv": read_csv,
+        "String.concat": lambda separator, texts: separator.join(items_of(texts)),
+        "Array.make": lambda size, item: [item] * checked_size(size, span),
+        "Array.of_list": items_of,
+        "Array.length": len,
+        "Sys.time": lambda _: time.process_time(),
+        "Sys.argv": lambda _: list(machine.arguments),
+    }
+    return functions[name]
+
+
+def _frequent_node(name: str, slots: Sequence[int], span: Span) -> Node | None:
+    """Nodes of their own for the operations that inner loops are made of, which saves a Python call each."""
+    a, b, c = (*slots, 0, 0, 0)[:3]
+
+    def add(frame: Frame) -> Value:
+        total = frame[a] + frame[b]
+        return total if SMALLEST_INT <= total <= LARGEST_INT else wrap(total)
+
+    def subtract(frame: Frame) -> Value:
+        total = frame[a] - frame[b]
+        return total if SMALLEST_INT <= total <= LARGEST_INT else wrap(total)
+
+    def times(frame: Frame) -> Value:
+        product = frame[a] * frame[b]
+        return product if product == product or (frame[a] and frame[b]) else 0.0
+
+    def assign(frame: Frame) -> None:
+        frame[a][0] = frame[b]
+
+    def get(frame: Frame) -> Value:
+        if 0 <= frame[b] < len(frame[a]):
+            return frame[a][frame[b]]
+        raise _out_of_bounds(frame[a], frame[b], span)
+
+    def put(frame: Frame) -> None:
+        if not 0 <= frame[b] < len(frame[a]):
+            raise _out_of_bounds(frame[a], frame[b], span)
+        frame[a][frame[b]] = frame[c]
+
+    nodes: dict[str, Node] = {
+        **{"+": add, "-": subtract, "times": times, ":=": assign, ".()": get, ".()<-": put},
+        "+.": lambda frame: frame[a] + frame[b],
+        "-.": lambda frame: frame[a] - frame[b],
+        "*.": lambda frame: frame[a] * frame[b],
+        "=": lambda frame: frame[a] == frame[b],
+        "<": lambda frame: frame[a] < frame[b],
+        "ref": lambda frame: [frame[a]],
+        "!": lambda frame: frame[a][0],
+    }
+    return nodes.get(name)

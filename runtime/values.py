@@ -1,0 +1,43 @@
+"""How the interpreter represents values.
+
+Scalars are Python's own, and unit is None. A tuple is a tuple. A value of a variant is a tuple of its tag and its
+fields. An array is a list, and a ref a list of one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from nablam.lang.types import CONS
+
+Value = Any
+Frame = list[Value]  # The depth of the call, then its parameters, then every other variable and constant.
+Node = Callable[[Frame], Value]
+
+
+class Code:
+    """A function, ready to run. As the result of a node it means a tail call, whose frame is `Machine.pending[0]`."""
+
+    __slots__ = ("arity", "body", "template")
+
+    def __init__(self, arity: int) -> None:
+        self.arity = arity
+        self.body: Node
+        self.template: Frame = []  # A frame after its parameters.
+
+
+class Closure:
+    """`rest` is the code's template, with the captured variables filled in."""
+
+    __slots__ = ("arguments", "code", "rest")
+
+    def __init__(self, code: Code, arguments: tuple[Value, ...], rest: Frame) -> None:
+        self.code, self.arguments, self.rest = code, arguments, rest
+
+
+def items_of(linked: Value) -> list[Value]:
+    """The items of a Nablam list."""
+    items = []
+    while linked[0] == CONS:
+        _, item, linked = linked
+        items.append(item)
+    return items
