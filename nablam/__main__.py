@@ -1,0 +1,3 @@
+from nablam.cli import main
+
+main()
