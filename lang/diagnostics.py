@@ -1,11 +1,13 @@
 """Places in source text, and the errors and warnings that point at them."""
 
 import unicodedata
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from attrs import frozen
 
 Kind = Literal["syntax", "type", "derivative", "runtime"]
+Role = Literal["place", "error", "warning", "gutter", "hint"]
 
 EXCERPT_WIDTH = 160
 
@@ -52,7 +54,7 @@ class Error(Exception):
         self.kind, self.message, self.span, self.hint = kind, message, span, hint
 
     def __str__(self) -> str:
-        return render(f"{self.kind} error", self.message, self.span, self.hint)
+        return render(self)
 
 
 @frozen
@@ -64,7 +66,7 @@ class Notice:
     hint: str = ""
 
     def __str__(self) -> str:
-        return render("warning", self.message, self.span, self.hint)
+        return render(self)
 
 
 class Fault(Exception):
@@ -75,20 +77,28 @@ class CompilerBug(Exception):
     """A pass broke an invariant. This is never the fault of the user's program."""
 
 
-def render(label: str, message: str, span: Span, hint: str) -> str:
+def render(diagnostic: Error | Notice, paint: Callable[[Role, str], str] = lambda role, text: text) -> str:
     """The one form of every diagnostic: place, message, the line with a marker, and a hint."""
+    span = diagnostic.span
+    role: Role = "error" if isinstance(diagnostic, Error) else "warning"
+    label = f"{diagnostic.kind} error:" if isinstance(diagnostic, Error) else "warning:"
     text, column = span.source.text, span.column - 1
     line = text[span.start - column :].partition("\n")[0]
     skipped = max(0, column - EXCERPT_WIDTH // 2) if len(line) > EXCERPT_WIDTH else 0
-    line, column = line[skipped : skipped + EXCERPT_WIDTH].replace("\t", " "), column - skipped
-    marked = line[column : column + span.end - span.start]
+    line, column = _visible(line[skipped : skipped + EXCERPT_WIDTH]), column - skipped
+    marker = "^" * max(1, _width(line[column : column + span.end - span.start]))
     gutter = str(span.line)
     lines = [
-        f"{span!r}: {label}: {message}",
-        f"  {gutter} | {line}",
-        f"  {' ' * len(gutter)} | {' ' * _width(line[:column])}{'^' * max(1, _width(marked))}",
+        f"{paint('place', f'{span!r}:')} {paint(role, label)} {diagnostic.message}",
+        f"  {paint('gutter', f'{gutter} |')} {line}",
+        f"  {paint('gutter', ' ' * len(gutter) + ' |')} {' ' * _width(line[:column])}{paint(role, marker)}",
     ]
-    return "\n".join([*lines, f"  hint: {hint}"] if hint else lines)
+    return "\n".join([*lines, f"  {paint('hint', 'hint:')} {diagnostic.hint}"] if diagnostic.hint else lines)
+
+
+def _visible(line: str) -> str:
+    """A control character in the source must neither move the marker nor command the terminal."""
+    return "".join(c if unicodedata.category(c) != "Cc" else " " if c.isspace() else "\ufffd" for c in line)
 
 
 def _width(text: str) -> int:
