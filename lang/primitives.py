@@ -34,6 +34,8 @@ class Primitive:
     `partials` are Nablam expressions, one for each operand `x`, or `a` and `b`, in which `y` is the result.
     `on_floats` names the row that an overloaded operator becomes at type float.
     `noun` is what dumps call the result.
+    `c` is a C expression of the operands `{0}` and `{1}`; `{at}` passes the place to a function that may fail.
+    Native code asks the interpreter for a primitive that has none, unless it is about arrays, lists or refs.
     """
 
     name: str
@@ -43,6 +45,7 @@ class Primitive:
     effect: Effect = Effect.PURE
     on_floats: str = ""
     noun: str = ""
+    c: str = ""
 
     @property
     def type(self) -> Type:
@@ -58,12 +61,14 @@ class Primitive:
         return ("x",) if len(self.partials) == 1 else ("a", "b")
 
 
-def _unary(name: str, run: Callable[[float], float], partial: str, noun: str = "") -> Primitive:
-    return Primitive(name, "float -> float", run, (partial,), noun=noun)
+def _unary(name: str, run: Callable[[float], float], partial: str, noun: str = "", c: str = "") -> Primitive:
+    return Primitive(name, "float -> float", run, (partial,), noun=noun, c=c or name + "({0})")
 
 
-def _binary(name: str, run: Callable[[float, float], float], by_a: str, by_b: str, noun: str = "") -> Primitive:
-    return Primitive(name, "float -> float -> float", run, (by_a, by_b), noun=noun)
+def _binary(
+    name: str, run: Callable[[float, float], float], by_a: str, by_b: str, noun: str = "", c: str = ""
+) -> Primitive:
+    return Primitive(name, "float -> float -> float", run, (by_a, by_b), noun=noun, c=c or name + "({0}, {1})")
 
 
 def _share(mine: str, loses: str, other: str) -> str:
@@ -79,28 +84,30 @@ _COMPARISON = "'d -> 'd -> bool"
 
 _ROWS = [
     # Arithmetic that is overloaded. After `anf` these rows are for ints alone.
-    Primitive("+", _NUMBERS, lambda x, y: a.wrap(x + y), on_floats="+.", noun="add"),
-    Primitive("-", _NUMBERS, lambda x, y: a.wrap(x - y), on_floats="-.", noun="sub"),
-    Primitive("*", _NUMBERS, lambda x, y: a.wrap(x * y), on_floats="*.", noun="mul"),
-    Primitive("/", _NUMBERS, a.quotient, effect=Effect.FAILS, on_floats="/.", noun="div"),
-    Primitive("~-", "'n -> 'n", lambda x: a.wrap(-x), on_floats="~-.", noun="neg"),
-    Primitive("abs", "'n -> 'n", lambda x: a.wrap(abs(x)), on_floats="abs_float"),
-    Primitive("min", _NUMBERS, min, on_floats="min."),
-    Primitive("max", _NUMBERS, max, on_floats="max."),
-    Primitive("mod", "int -> int -> int", a.remainder, effect=Effect.FAILS, noun="remainder"),
+    Primitive("+", _NUMBERS, lambda x, y: a.wrap(x + y), on_floats="+.", noun="add", c="{0} + {1}"),
+    Primitive("-", _NUMBERS, lambda x, y: a.wrap(x - y), on_floats="-.", noun="sub", c="{0} - {1}"),
+    Primitive("*", _NUMBERS, lambda x, y: a.wrap(x * y), on_floats="*.", noun="mul", c="{0} * {1}"),
+    Primitive("/", _NUMBERS, a.quotient, effect=Effect.FAILS, on_floats="/.", noun="div", c="quotient({at}, {0}, {1})"),
+    Primitive("~-", "'n -> 'n", lambda x: a.wrap(-x), on_floats="~-.", noun="neg", c="-{0}"),
+    Primitive("abs", "'n -> 'n", lambda x: a.wrap(abs(x)), on_floats="abs_float", c="{0} < 0 ? -{0} : {0}"),
+    Primitive("min", _NUMBERS, min, on_floats="min.", c="{0} < {1} ? {0} : {1}"),
+    Primitive("max", _NUMBERS, max, on_floats="max.", c="{0} > {1} ? {0} : {1}"),
+    Primitive(
+        "mod", "int -> int -> int", a.remainder, effect=Effect.FAILS, noun="remainder", c="modulo({at}, {0}, {1})"
+    ),
     # Floats.
-    _binary("+.", operator.add, "1.0", "1.0", "add"),
-    _binary("-.", operator.sub, "1.0", "-1.0", "sub"),
-    _binary("*.", operator.mul, "b", "a", "mul"),
-    _binary("/.", a.divide, "1.0 / b", "-y / b", "div"),
-    _binary("**", a.power, "times b (a ** (b - 1.0))", "times y (log a)", "pow"),
+    _binary("+.", operator.add, "1.0", "1.0", "add", c="{0} + {1}"),
+    _binary("-.", operator.sub, "1.0", "-1.0", "sub", c="{0} - {1}"),
+    _binary("*.", operator.mul, "b", "a", "mul", c="{0} * {1}"),
+    _binary("/.", a.divide, "1.0 / b", "-y / b", "div", c="{0} / {1}"),
+    _binary("**", a.power, "times b (a ** (b - 1.0))", "times y (log a)", "pow", c="pow({0}, {1})"),
     _binary("times", a.times, "b", "a"),
-    _binary("min.", a.smaller, _share("a", ">", "b"), _share("b", ">", "a"), "min"),
-    _binary("max.", a.larger, _share("a", "<", "b"), _share("b", "<", "a"), "max"),
+    _binary("min.", a.smaller, _share("a", ">", "b"), _share("b", ">", "a"), "min", c="smaller({0}, {1})"),
+    _binary("max.", a.larger, _share("a", "<", "b"), _share("b", "<", "a"), "max", c="larger({0}, {1})"),
     _binary("atan2", math.atan2, "b / hypot a b / hypot a b", "-a / hypot a b / hypot a b"),
     _binary("hypot", math.hypot, "times a (1.0 / y)", "times b (1.0 / y)"),
-    _unary("~-.", operator.neg, "-1.0", "neg"),
-    _unary("abs_float", abs, "if x > 0.0 then 1.0 else if x < 0.0 then -1.0 else 0.0", "abs"),
+    _unary("~-.", operator.neg, "-1.0", "neg", c="-{0}"),
+    _unary("abs_float", abs, "if x > 0.0 then 1.0 else if x < 0.0 then -1.0 else 0.0", "abs", c="fabs({0})"),
     _unary("sin", a.total(math.sin), "cos x"),
     _unary("cos", a.total(math.cos), "-(sin x)"),
     _unary("tan", a.total(math.tan), "1.0 + y * y"),
@@ -116,12 +123,12 @@ _ROWS = [
     _unary("log1p", a.total(math.log1p, lambda x: -math.inf if x == -1 else math.nan), "1.0 / (1.0 + x)"),
     _unary("sqrt", a.total(math.sqrt), "0.5 / abs y"),
     # With no partials, the result is a constant to every derivative.
-    Primitive("floor", "float -> float", a.rounding(math.floor)),
-    Primitive("ceil", "float -> float", a.rounding(math.ceil)),
-    Primitive("float_of_int", "int -> float", float, noun="float"),
-    Primitive("int_of_float", "float -> int", a.truncate, effect=Effect.FAILS, noun="int"),
+    Primitive("floor", "float -> float", a.rounding(math.floor), c="floor({0})"),
+    Primitive("ceil", "float -> float", a.rounding(math.ceil), c="ceil({0})"),
+    Primitive("float_of_int", "int -> float", float, noun="float", c="(double){0}"),
+    Primitive("int_of_float", "float -> int", a.truncate, effect=Effect.FAILS, noun="int", c="int_of_float({at}, {0})"),
     # Strings.
-    Primitive("^", "string -> string -> string", operator.add, noun="text"),
+    Primitive("^", "string -> string -> string", operator.add, noun="text", c="join({at}, {0}, {1})"),
     Primitive("string_of_int", "int -> string", str, noun="text"),
     Primitive("string_of_float", "float -> string", repr, noun="text"),
     Primitive("format_float", "int -> float -> string", a.format_float, effect=Effect.FAILS, noun="text"),
@@ -130,13 +137,13 @@ _ROWS = [
     Primitive("String.quoted", "string -> string", quote, noun="text"),
     Primitive("String.concat", "string -> string list -> string", noun="text"),
     # After `derive` these are for scalars alone.
-    Primitive("=", _COMPARISON, operator.eq, noun="equal"),
-    Primitive("<>", _COMPARISON, operator.ne, noun="differ"),
-    Primitive("<", _COMPARISON, operator.lt, noun="less"),
-    Primitive("<=", _COMPARISON, operator.le, noun="at_most"),
-    Primitive(">", _COMPARISON, operator.gt, noun="greater"),
-    Primitive(">=", _COMPARISON, operator.ge, noun="at_least"),
-    Primitive("stop_gradient", "'d -> 'd", lambda x: x, noun="constant"),
+    Primitive("=", _COMPARISON, operator.eq, noun="equal", c="{0} == {1}"),
+    Primitive("<>", _COMPARISON, operator.ne, noun="differ", c="{0} != {1}"),
+    Primitive("<", _COMPARISON, operator.lt, noun="less", c="{0} < {1}"),
+    Primitive("<=", _COMPARISON, operator.le, noun="at_most", c="{0} <= {1}"),
+    Primitive(">", _COMPARISON, operator.gt, noun="greater", c="{0} > {1}"),
+    Primitive(">=", _COMPARISON, operator.ge, noun="at_least", c="{0} >= {1}"),
+    Primitive("stop_gradient", "'d -> 'd", lambda x: x, noun="constant", c="{0}"),
     # `derive` removes these.
     Primitive("show", "'d -> string"),
     Primitive("print", "'d -> unit", effect=Effect.WORLD),
@@ -151,7 +158,7 @@ _ROWS = [
     Primitive("@@", "('a -> 'b) -> 'a -> 'b"),
     Primitive("assert", "bool -> unit"),
     # Control and state.
-    Primitive("not", "bool -> bool", operator.not_, noun="negated"),
+    Primitive("not", "bool -> bool", operator.not_, noun="negated", c="!{0}"),
     Primitive("failwith", "string -> 'a", effect=Effect.FAILS, noun="never"),
     Primitive("ref", "'a -> 'a ref", effect=Effect.ALLOCATES, noun="cell"),
     Primitive("!", "'a ref -> 'a", effect=Effect.READS, noun="held"),
