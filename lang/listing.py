@@ -1,7 +1,7 @@
 """Any stage as a whole program: its types, its definitions with their signatures, and names that do not clash."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from attrs import evolve
@@ -24,13 +24,23 @@ KEYWORDS = frozenset(
     {"and", "as", "assert", "begin", "do", "done", "downto", "else", "end", "false", "for", "fun", "function", "if"}
     | {"in", "let", "match", "mod", "of", "rec", "then", "to", "true", "type", "when", "while", "with", "_"}
 )
+RESERVED = KEYWORDS | {"inf", "nan"}  # Constants are printed by these names.
+
+
+LIBRARY_HEADING, PROGRAM_HEADING = "(* -- library and derived code -- *)", "(* -- the program -- *)"
 
 
 class Section(NamedTuple):
-    """One top-level item and its text."""
+    """One top-level item and its text.
+
+    `origins` names the user's definitions that its functions were made from. `library` marks the code before the
+    user's: what is built in or derived, and calls none of theirs.
+    """
 
     item: s.Item
     lines: list[Line]
+    origins: frozenset[str] = frozenset()
+    library: bool = False
 
 
 def show_program(program: Stage, flat: bool = False) -> str:
@@ -38,32 +48,44 @@ def show_program(program: Stage, flat: bool = False) -> str:
 
 
 def lines_of(parts: Iterable[Section]) -> list[Line]:
-    """The sections in order, with an empty line around each that takes several."""
+    """The sections in order under their headings, with an empty line around each that takes several."""
     lines: list[Line] = []
-    spacious = False
-    for _, own in parts:
-        if lines and (spacious or len(own) > 1):
-            lines.append(Line(""))
-        lines += own
-        spacious = len(own) > 1
+    spacious = in_library = False
+    for part in parts:
+        pieces = [(part.lines, len(part.lines) > 1)]
+        if part.library != in_library:
+            pieces.insert(0, ([Line(LIBRARY_HEADING if part.library else PROGRAM_HEADING)], True))
+        for own, apart in pieces:
+            lines += [Line(""), *own] if lines and (spacious or apart) else own
+            spacious = apart
+        in_library = part.library
     return lines
 
 
 def sections(program: Stage, flat: bool = False) -> list[Section]:
     """Unless `flat`, a temporary that is used once is written where it is used."""
+    printer = Printer()
     if isinstance(program, Typed):
-        return [Section(item, Printer().lines(item)) for item in program.written]
-    tree = resugar(program, flat) if isinstance(program, Program) else program
+        return [Section(item, printer.lines(item)) for item in program.written]
+    if isinstance(program, Program):
+        tree, origins = resugar(program, flat)
+    else:
+        tree, origins = program, {v: v.name for let in program.main.statements for v in _bound(let)}
     result = [] if isinstance(tree.main.result, s.Literal) else [tree.main.result]
+    own = [_as_let(statement) for statement in [*tree.main.statements, *result]]
     annotate = _Annotator(tree.variants)
-    lets = [annotate.node(_as_let(statement)) for statement in [*tree.library, *tree.main.statements, *result]]
-    namer = _Namer([variable for let in lets for binding in let.bindings for variable in s.binders(binding.pattern)])
-    printer = Printer(namer.name)
+    namer = _Namer([variable for let in [*own, *tree.library] for variable in _bound(let)], origins)
     found = [Section(group, printer.lines(group)) for group in _type_groups(tree.variants)]
-    for let in lets:
-        namer.forget_locals()
-        found.append(Section(let, printer.lines(let)))
+    for position, let in enumerate([*tree.library, *own]):
+        item = s.map_children(annotate.node(let), namer.top_level)
+        made_from = frozenset(origins[variable] for variable in _bound(let) if variable in origins)
+        found.append(Section(item, printer.lines(item), made_from, position < len(tree.library)))
     return found
+
+
+def _bound(statement: s.Statement) -> list[Var]:
+    bindings = statement.bindings if isinstance(statement, s.Let) else ()
+    return [variable for binding in bindings for variable in s.binders(binding.pattern)]
 
 
 def _as_let(statement: s.Statement) -> s.Let:
@@ -105,21 +127,49 @@ class _Annotator:
 
 
 class _Namer:
-    """Top-level names are unique in the program, and local ones in their top-level item."""
+    """Gives each variable its text.
 
-    def __init__(self, top_level: Sequence[Var]) -> None:
-        self.globals = self.locals = Names({*KEYWORDS, *PRIMITIVES, *contents(PRELUDE).definitions})
+    Top-level names are unique, and the user's choose first. A local name hides no other local, and nothing that its
+    definition mentions. It is free again where its scope ends.
+    """
+
+    def __init__(self, top_level: Sequence[Var], origins: Mapping[Var, str]) -> None:
         self.given: dict[Var, str] = {}
-        for variable in top_level:
-            self.name(s.Name(variable.name, variable))
+        self.names = Names({*RESERVED, *PRIMITIVES})
+        self.bind(variable for variable in top_level if origins.get(variable) == variable.name)
+        self.names = Names({*RESERVED, *PRIMITIVES, *contents(PRELUDE).definitions, *self.given.values()})
+        self.bind([variable for variable in top_level if variable not in self.given])
+        self.globals = dict(self.given)
 
-    def forget_locals(self) -> None:
-        self.locals = Names(self.globals)
+    def bind(self, variables: Iterable[Var]) -> None:
+        for variable in variables:
+            head, dot, rest = (variable.name or "t").partition(".")
+            self.given[variable] = self.names.fresh(f"{head.lower()}_{rest}" if dot else head)
 
-    def name(self, name: s.Name) -> str:
-        if name.binder is None:
-            return name.name
-        if name.binder not in self.given:
-            head, dot, rest = (name.binder.name or "t").partition(".")
-            self.given[name.binder] = self.locals.fresh(f"{head.lower()}_{rest}" if dot else head)
-        return self.given[name.binder]
+    def top_level(self, binding: s.Binding) -> s.Node:
+        mentioned = [node for node in s.descendants(binding) if isinstance(node, s.Name)]
+        self.names = Names({*RESERVED, *[self.globals.get(n.binder, "") if n.binder else n.name for n in mentioned]})
+        return self.node(binding)
+
+    def node(self, node: s.Node) -> s.Node:
+        match node:
+            case s.Name(_, binder) if binder:
+                return evolve(node, name=self.given[binder])
+            case s.Let((s.Binding(pattern, value) as binding,), recursive=False):
+                renamed = self.node(value)  # First, so that the names inside it are free again.
+                self.bind(s.binders(pattern))
+                return evolve(node, bindings=(s.map_children(binding, self.node, value=renamed),))
+            case s.Let():
+                self.bind(_bound(node))
+            case s.Lambda(parameters):
+                return self.scoped(node, parameters)
+            case s.Case(pattern) | s.For(pattern) | s.Comprehension(pattern):
+                return self.scoped(node, [pattern])
+            case s.Block():
+                return self.scoped(node, [])
+        return s.map_children(node, self.node)
+
+    def scoped(self, node: s.Node, patterns: Sequence[s.Term]) -> s.Node:
+        with self.names.scope():
+            self.bind(variable for pattern in patterns for variable in s.binders(pattern))
+            return s.map_children(node, self.node)

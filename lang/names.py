@@ -1,6 +1,7 @@
 """Names that differ from each other and keep their stems."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 
 
 class Names:
@@ -9,14 +10,29 @@ class Names:
     def __init__(self, reserved: Container[str] = ()) -> None:
         self._reserved = reserved
         self._counts: dict[str, int] = {}
+        self._history: list[tuple[str, str, int]] = []  # Each name given, its stem, and the stem's count before.
 
     def __contains__(self, name: object) -> bool:
         return name in self._counts or name in self._reserved
 
     def fresh(self, stem: str) -> str:
-        name = stem
+        name, before = stem, self._counts.get(stem, 0)
         while name in self:
             self._counts[stem] = self._counts.get(stem, 1) + 1
             name = f"{stem}_{self._counts[stem]}"
         self._counts[name] = 1
+        self._history.append((name, stem, before))
         return name
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """The names handed out inside are free again afterwards."""
+        start = len(self._history)
+        yield
+        while len(self._history) > start:
+            name, stem, before = self._history.pop()
+            del self._counts[name]
+            if before:
+                self._counts[stem] = before
+            else:
+                self._counts.pop(stem, None)

@@ -1,7 +1,7 @@
 """From the syntax tree to text that parses back to the same program."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import assert_never
 
 from nablam.lang import syntax as s
@@ -36,11 +36,6 @@ def show_term(term: s.Term) -> str:
 
 
 class Printer:
-    """`name_of` gives the text of each name, in the order of printing."""
-
-    def __init__(self, name_of: Callable[[s.Name], str] = lambda name: name.name) -> None:
-        self.name_of = name_of
-
     def lines(self, item: s.Item) -> list[Line]:
         """A top-level item."""
         if isinstance(item, s.TypeGroup):
@@ -61,8 +56,7 @@ class Printer:
                 infinite = isinstance(value, float) and math.isinf(value)
                 text = show_scalar(value).replace("inf", "1e999") if infinite else show_scalar(value)
                 return NEGATE if text[0] == "-" else ATOM, text
-            case s.Name():
-                text = self.name_of(term)
+            case s.Name(text):
                 return ATOM, f"( {text} )" if text in _INFIX or text == "!" else text
             case s.Wildcard():
                 return ATOM, "_"
@@ -79,7 +73,7 @@ class Printer:
             case s.Annotated(inner, annotation):
                 return ATOM, Group("(", self.term(inner, OR), f" : {annotation})", indent=1)
             case s.Alias(pattern, name):
-                return ATOM, Group("(", self.term(pattern, ASSIGN), f" as {self.name_of(name)})")
+                return ATOM, Group("(", self.term(pattern, ASSIGN), f" as {name.name})")
             case s.Either(left, right):
                 return ASSIGN, Group(self.term(left, ASSIGN), " | ", self.term(right, OR))
             case s.Apply():
@@ -198,7 +192,7 @@ def _type_definition(keyword: str, definition: s.TypeDefinition) -> Doc:
 
 
 def _constructor(constructor: Constructor) -> Doc:
-    fields = " * ".join([show_type(field, 2) for field in constructor.fields])
+    fields = joined([show_type(field, 2) for field in constructor.fields], " *", SPACE)
     origin = constructor.origin
     comment = "" if origin.source.builtin else f"  (* line {origin.line} *)"
-    return Group(origin, f"{constructor.name} of {fields}" if fields else constructor.name, comment)
+    return Group(origin, constructor.name, " of " if fields else "", *fields, comment, indent=4, fill=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import assert_never
 
 from attrs import evolve
@@ -15,12 +15,13 @@ from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import BUILTIN_VARIANTS, CONS, NIL, UNIT, Type, Variant, Variants
 
 MOST_FOLDED = 12  # Operations in one expression.
+LONGEST_PREFIX = 12  # Letters of a name that the names of its parts repeat.
 
 _OVERLOADED = {row.on_floats: row.name for row in PRIMITIVES.values() if row.on_floats}
 
 
-def resugar(program: c.Program, flat: bool) -> s.Tree:
-    """With `flat`, every binding keeps its own line."""
+def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, str]]:
+    """The tree, and the origin of each top-level function in it. With `flat`, every binding keeps its own line."""
     writer = _Writer(program, flat)
     graph = {function: c.mentions(body) for function, body in program.functions.items()}
     users = reaching([function for function in graph if not function.from_library], graph)
@@ -29,7 +30,8 @@ def resugar(program: c.Program, flat: bool) -> s.Tree:
         bodies = [program.functions[function] for function in component]
         groups[component[0] in users].append(writer.define(component, bodies, is_cyclic(component, graph)))
     statements, result = writer.statements(program.main)
-    return s.Tree(writer.variants, tuple(groups[False]), s.Block((*groups[True], *statements), result))
+    tree = s.Tree(writer.variants, tuple(groups[False]), s.Block((*groups[True], *statements), result))
+    return tree, {writer.binders[function]: function.origin for function in graph}
 
 
 def _distinct_constructors(variants: Variants) -> Variants:
@@ -48,6 +50,7 @@ class _Writer:
         self.uses = Counter(c.uses(*program.bodies))
         self.binders: dict[c.Var | c.Function, c.Var] = {}
         self.folded: dict[c.Atom, s.Term] = {}
+        self.aliases: dict[c.Atom, c.Atom] = {}
 
     def name(self, named: c.Var | c.Function, stem: str = "") -> s.Name:
         if named not in self.binders:
@@ -58,6 +61,7 @@ class _Writer:
         return self.name(variable, stem) if self.uses[variable] else s.Wildcard(type=variable.type)
 
     def atom(self, atom: c.Atom) -> s.Term:
+        atom = self.aliases.get(atom, atom)
         if atom in self.folded:
             return self.folded.pop(atom)
         if isinstance(atom, c.Var):
@@ -94,9 +98,11 @@ class _Writer:
             done.extend(self.statement(binding, term) for binding, term, _ in waiting)
             waiting.clear()
 
-        for position, binding in enumerate(block.bindings):
-            operator, weight = binding.operator, 1
-            for argument in reversed(binding.arguments):
+        bindings = list(self.spliced(block.bindings, block.tail))
+        for position, binding in enumerate(bindings):
+            operator = binding.operator
+            weight = 0 if isinstance(operator, c.Construct) else 1
+            for argument in reversed([self.aliases.get(argument, argument) for argument in binding.arguments]):
                 if waiting and waiting[-1][0].target is argument and weight + waiting[-1][2] <= MOST_FOLDED:
                     _, self.folded[argument], more = waiting.pop()
                     weight += more
@@ -107,12 +113,17 @@ class _Writer:
             elif isinstance(operator, c.Field):
                 flush()
                 unpacked[operator.index] = binding.target
-                if not _continues(block.bindings[position : position + 2], unpacked):
+                if not _continues(bindings[position : position + 2], unpacked):
                     done.append(self.unpack(binding, unpacked))
                     unpacked = {}
             elif binding is block.tail:
                 flush()
                 self.folded[binding.target] = self.term(binding)
+            elif self.only_unpacks(binding):
+                flush()
+                whole, fields = binding.arguments[0], binding.blocks[0].parameters
+                pattern = self.construct(whole.type, 0, self.parts(whole, dict(enumerate(fields)), len(fields)))
+                done.append(_let(pattern, self.atom(whole), binding))
             else:
                 foldable = not (self.flat or binding.target.name or binding.blocks) and self.uses[binding.target] == 1
                 if binding.blocks:
@@ -123,18 +134,42 @@ class _Writer:
         flush()
         return done, self.atom(block.result)
 
+    def only_unpacks(self, binding: c.Binding) -> bool:
+        """Whether this is a match on a type of one constructor, which a `let` says more briefly."""
+        return (
+            binding.operator == c.Match((0,)) and len(self.variants[binding.arguments[0].type.name].constructors) == 1
+        )
+
+    def spliced(self, bindings: Sequence[c.Binding], tail: c.Binding | None = None) -> Iterator[c.Binding]:
+        """The bindings, with the block of each match that only unpacks following that match."""
+        for binding in bindings:
+            if binding is tail or not self.only_unpacks(binding):
+                yield binding
+                continue
+            (block,), target = binding.blocks, binding.target
+            inner = list(self.spliced(block.bindings))
+            result = self.aliases[target] = self.aliases.get(block.result, block.result)
+            if isinstance(result, c.Var):
+                self.uses[result] += self.uses[target] - 1
+                if target.name and result in block.parameters:
+                    self.binders[result] = c.Var(target.name, target.type)
+            yield from (binding, *inner)
+
     def statement(self, binding: c.Binding, term: s.Term) -> s.Statement:
         if binding.target.type == UNIT and not self.uses[binding.target]:
             return term
-        pattern = self.pattern(binding.target, _noun(binding))
-        return s.Let((s.Binding(pattern, term, span=binding.span),), span=binding.span)
+        return _let(self.pattern(binding.target, _noun(binding)), term, binding)
 
     def unpack(self, last: c.Binding, targets: dict[int, c.Var]) -> s.Let:
         """Neighbouring fields of one tuple, as one pattern."""
         whole = last.arguments[0]
-        count = len(whole.type.arguments)
-        items = [self.pattern(targets[i], "part") if i in targets else s.Wildcard() for i in range(count)]
-        return s.Let((s.Binding(s.Tuple(tuple(items)), self.atom(whole), span=last.span),), span=last.span)
+        return _let(s.Tuple(tuple(self.parts(whole, targets, len(whole.type.arguments)))), self.atom(whole), last)
+
+    def parts(self, whole: c.Atom, targets: dict[int, c.Var], count: int) -> list[s.Term]:
+        """A pattern for each field. One that has no name is called after the whole."""
+        prefix = f"{whole.name}_" if isinstance(whole, c.Var) and 0 < len(whole.name) <= LONGEST_PREFIX else ""
+        stems = [f"{prefix}{word}" for word in (["first", "second"] if count == 2 else ["part"] * count)]
+        return [self.pattern(targets[i], stem) if i in targets else s.Wildcard() for i, stem in enumerate(stems)]
 
     def construct(self, type_: Type, tag: int, fields: Sequence[s.Term]) -> s.Term:
         if type_.name == "list" and tag == NIL:
@@ -171,8 +206,9 @@ class _Writer:
             case c.Match(tags):
                 cases = []
                 for case_tag, block in zip(tags, blocks, strict=True):
-                    fields = [self.pattern(parameter, "field") for parameter in block.parameters]
                     type_ = binding.arguments[0].type
+                    stems = ["head", "tail"] if type_.name == "list" else ["field"] * len(block.parameters)
+                    fields = list(map(self.pattern, block.parameters, stems))
                     pattern = s.Wildcard() if case_tag is None else self.construct(type_, case_tag, fields)
                     cases.append(s.Case(pattern, None, self.block(block)))
                 return s.Match(arguments[0], tuple(cases))
@@ -189,6 +225,10 @@ class _Writer:
                 assert_never(operator)
 
 
+def _let(pattern: s.Term, value: s.Term, binding: c.Binding) -> s.Let:
+    return s.Let((s.Binding(pattern, value, span=binding.span),), span=binding.span)
+
+
 def _continues(pair: Sequence[c.Binding], taken: dict[int, c.Var]) -> bool:
     """Whether the second binding takes another field of the tuple that the first takes one of."""
     match pair:
@@ -199,6 +239,11 @@ def _continues(pair: Sequence[c.Binding], taken: dict[int, c.Var]) -> bool:
 
 def _noun(binding: c.Binding) -> str:
     """A stem for a temporary that needs a name."""
+    match binding.operator, binding.arguments:
+        case c.Prim(name), (c.Var(counter), c.Const(1)) if counter and name in ("+", "-"):
+            return f"{'next' if name == '+' else 'previous'}_{counter}"
+        case c.Prim(".()"), (c.Var(array), c.Var(index)) if array and index and len(array + index) <= LONGEST_PREFIX:
+            return f"{array}_{index}"
     match binding.operator:
         case c.Prim(name):
             operand = binding.arguments[0] if len(binding.arguments) == 1 else None
@@ -215,5 +260,5 @@ def _noun(binding: c.Binding) -> str:
         case c.MakeArray() | c.Generate():
             return "array"
         case c.Construct():
-            return binding.target.type.name.lower()
+            return "items" if binding.target.type.name == "list" else binding.target.type.name.lower()
     return "result"
