@@ -174,6 +174,9 @@ _ROWS = [
     Primitive("read_csv", "string -> float array array", effect=Effect.WORLD, noun="rows"),
     Primitive("Sys.time", "unit -> float", effect=Effect.WORLD, noun="seconds"),
     Primitive("Sys.argv", "string array", effect=Effect.ALLOCATES, noun="arguments"),
+    # Delimited continuations, whose answer type is unit.
+    Primitive("reset", "(unit -> unit) -> unit", effect=Effect.WORLD),
+    Primitive("shift", "(('a -> unit) -> unit) -> 'a", effect=Effect.WORLD, noun="resumed"),
     # Derivatives. The function that they take may do anything.
     Primitive("jvp", "('x -> 'd) -> 'x -> 'x -> 'd * 'd", effect=Effect.WORLD, noun="pushed"),
     Primitive("vjp", "('x -> 'd) -> 'x -> 'd -> 'd * 'x", effect=Effect.WORLD, noun="pulled"),
@@ -182,4 +185,8 @@ _ROWS = [
 PRIMITIVES: Mapping[str, Primitive] = {row.name: row for row in _ROWS}
 
 COMPARISONS = frozenset(row.name for row in _ROWS if row.signature == _COMPARISON)
+CONTROL = frozenset({"shift", "reset"})
 DERIVATIVES = frozenset({"jvp", "vjp"})
+BARRIERS = DERIVATIVES  # These run a function that no `shift` can leave.
+
+NO_RESET = "this `shift` has no `reset` around it (one outside a derivative call does not count)"

@@ -22,7 +22,7 @@ from nablam.lang.core import (
     Program,
     Var,
 )
-from nablam.lang.diagnostics import NOWHERE
+from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import UNIT, Type, Variants, match_type, substitute, tuple_of, uncurry
 
@@ -119,6 +119,7 @@ class Rewriter(Builder):
         super().__init__()
         self.atoms: dict[Var, Atom] = {}
         self.functions: dict[Function, Function] = {}
+        self.pinned: Span | None = None  # The span for every binding, in place of its own.
 
     def type(self, type_: Type) -> Type:
         return type_
@@ -150,7 +151,7 @@ class Rewriter(Builder):
     def body(self, block: Block) -> Atom:
         """Rewrite a block's bindings into the block that is being built, and give its result."""
         for binding in block.bindings:
-            self.span = binding.span
+            self.span = self.pinned or binding.span
             self.atoms[binding.target] = self.binding(binding)
         return self.atom(block.result)
 
@@ -160,6 +161,12 @@ class Rewriter(Builder):
         result = self.body(block)
         self.span = span
         return result
+
+    def inline_here(self, block: Block, arguments: Iterable[Atom]) -> Atom:
+        """Inline code that the pass has added, as it is but for its spans, which become the current one."""
+        copier = Rewriter()
+        copier.bindings, copier.pinned = self.bindings, self.span
+        return copier.inline(block, arguments)
 
     def binding(self, binding: Binding) -> Atom:
         """Emit what takes the place of `binding`, and give what stands for its target."""

@@ -1,6 +1,6 @@
 """The derivative primitives in the interpreter: tag the input, run the function once, and read the result."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from nablam.lang.diagnostics import Fault
@@ -66,6 +66,3 @@ def vjp(machine: Machine, arguments: Sequence[Value], depth: int) -> Value:
         call.tape.pop()()
     adjoints = iter([node.adjoint for node in nodes if isinstance(node, Node)])
     return y, map_floats(lambda _: next(adjoints), shape)
-
-
-HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int], Value]] = {"jvp": jvp, "vjp": vjp}

@@ -11,16 +11,17 @@ from typing import assert_never
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.diagnostics import Error, Span
-from nablam.lang.primitives import DERIVATIVES, PRIMITIVES
+from nablam.lang.primitives import BARRIERS, PRIMITIVES
 from nablam.lang.types import FLOAT
+from nablam.runtime import loops
 from nablam.runtime.machine import Machine
-from nablam.runtime.operations import checked_size, primitive_node
-from nablam.runtime.values import Closure, Code, Frame, Node, Value
+from nablam.runtime.operations import primitive_node
+from nablam.runtime.values import Capture, Closure, Code, Frame, Node, Value
 
 
 def run(program: Program, machine: Machine, inputs: Sequence[Value] | None = None) -> Value:
     """The value of `main`. `inputs` are its parameters, which earlier programs on the same machine have made."""
-    tagged = inputs is not None or not DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies))
+    tagged = inputs is not None or not BARRIERS.isdisjoint(c.primitives_in(*program.bodies))
     codes = {function: Code(len(function.parameters)) for function in program.functions}
     main = Code(len(program.main.parameters))
     for function, body in program.functions.items():
@@ -86,10 +87,21 @@ class _Compiler:
         if not steps:
             return last
 
-        def sequence(frame: Frame) -> Value:
-            for slot, step in steps:
-                frame[slot] = step(frame)
+        def sequence(frame: Frame, todo: list[tuple[int, Node]] = steps) -> Value:
+            try:
+                for slot, step in todo:
+                    frame[slot] = step(frame)
+            except Capture as capture:
+                capture.pieces.append((go_on_after(slot, step), frame))
+                raise
             return last(frame)
+
+        def go_on_after(slot: int, step: Node) -> Callable[[Frame, Value], Value]:
+            def go_on(frame: Frame, value: Value) -> Value:
+                frame[slot] = value
+                return sequence(frame, steps[steps.index((slot, step)) + 1 :])
+
+            return go_on
 
         return sequence
 
@@ -239,30 +251,13 @@ class _Compiler:
         return match
 
     def loop(self, binding: Binding, slots: list[int]) -> Node:
-        operator, span = binding.operator, binding.span
-        if isinstance(operator, c.While):
-            test, body = [self.block(block, tail=False) for block in binding.blocks]
-
-            def repeat(frame: Frame) -> None:
-                while test(frame):
-                    body(frame)
-
-            return repeat
+        if isinstance(binding.operator, c.While):
+            return loops.repeat(*[self.block(block, tail=False) for block in binding.blocks])
         index = self.bind(binding.blocks[0].parameters[0])
         body = self.block(binding.blocks[0], tail=False)
-        step = operator.step if isinstance(operator, c.For) else 1
-
-        def count(frame: Frame) -> None:
-            for frame[index] in range(frame[slots[0]], frame[slots[1]] + step, step):  # noqa: B020
-                body(frame)
-
-        def generate(frame: Frame) -> Value:
-            items = []
-            for frame[index] in range(checked_size(frame[slots[0]], span)):  # noqa: B020
-                items.append(body(frame))
-            return items
-
-        return count if isinstance(operator, c.For) else generate
+        if isinstance(binding.operator, c.For):
+            return loops.count(index, slots[0], slots[1], binding.operator.step, body)
+        return loops.generate(index, slots[0], body, binding.span)
 
 
 def _unwound(stopped: BaseException, span: Span) -> BaseException:

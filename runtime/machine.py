@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from attrs import define, field
 
 from nablam.lang.diagnostics import Error, Span
-from nablam.runtime.values import Closure, Code, Frame, Value
+from nablam.runtime.values import Capture, Closure, Code, Frame, Value
 
 MAX_DEPTH = 2_000_000
 LARGEST_ARRAY = 2**28
@@ -25,7 +25,9 @@ class Machine:
     arguments: Sequence[str] = ()
     max_depth: int = MAX_DEPTH
     counts: Counter[str] | None = None
+    trap_nan: bool = False
     pending: list[Frame] = field(factory=lambda: [[]], init=False)
+    delimited: bool = field(default=False, init=False)  # Whether a `shift` would find a `reset`.
     derivative_calls: int = field(default=0, init=False)
 
     def too_deep(self, span: Span) -> Error:
@@ -47,8 +49,18 @@ class Machine:
         if len(arguments) == code.arity:
             self.pending[0] = [depth, *arguments, *closure.rest]
             return code
-        function = self.finish(code.body([depth + 1, *arguments[: code.arity], *closure.rest]))
-        return self.enter(function, arguments[code.arity :], depth)
+        later = arguments[code.arity :]
+        try:
+            function = self.finish(code.body([depth + 1, *arguments[: code.arity], *closure.rest]))
+        except Capture as capture:
+            capture.pieces.append((lambda frame, function: self.enter(function, later, frame[0]), [depth]))
+            raise
+        return self.enter(function, later, depth)
 
     def call(self, closure: Closure, arguments: Sequence[Value], depth: int) -> Value:
-        return self.finish(self.enter(closure, arguments, depth + 1))
+        """The result of a function that a primitive runs. No `shift` gets past this."""
+        outer, self.delimited = self.delimited, False
+        try:
+            return self.finish(self.enter(closure, arguments, depth + 1))
+        finally:
+            self.delimited = outer

@@ -1,17 +1,23 @@
 """The primitives as nodes: Python closures that read their operands from slots of a frame."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from nablam.lang.arithmetic import wrap
 from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.primitives import Primitive
-from nablam.runtime import tagged
-from nablam.runtime.derivatives import HIGHER_ORDER
+from nablam.runtime import control, derivatives, tagged
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
 from nablam.runtime.tables import read_csv
 from nablam.runtime.values import Frame, Node, Value, items_of
+
+HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int], Value]] = {
+    "shift": control.shift,
+    "reset": control.reset,
+    "jvp": derivatives.jvp,
+    "vjp": derivatives.vjp,
+}
 
 
 def checked_size(size: int, span: Span) -> int:

@@ -34,6 +34,17 @@ class Closure:
         self.code, self.arguments, self.rest = code, arguments, rest
 
 
+Piece = tuple[Callable[[Frame, Value], Value], Frame]  # How to go on with a value, and in what frame.
+
+
+class Capture(Exception):
+    """A `shift` on its way to its `reset`, gathering the pieces of the continuation, innermost first."""
+
+    def __init__(self, body: Closure) -> None:
+        self.body = body
+        self.pieces: list[Piece] = []
+
+
 def items_of(linked: Value) -> list[Value]:
     """The items of a Nablam list."""
     items = []

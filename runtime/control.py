@@ -1,0 +1,55 @@
+"""Delimited continuations in a direct-style interpreter.
+
+`shift` raises `Capture`. On its way to the `reset`, each block and loop that it leaves adds how to go on from
+there. A resumption runs those pieces on copies of their frames, so it can happen any number of times.
+"""
+
+from collections.abc import Sequence
+
+from nablam.lang.diagnostics import Fault
+from nablam.lang.primitives import NO_RESET
+from nablam.runtime.machine import Machine
+from nablam.runtime.values import Capture, Closure, Code, Frame, Piece, Value
+
+Rest = tuple[Piece, "Rest"] | None  # Linked, so that a continuation shares its tail with the one that it came from.
+
+
+def shift(machine: Machine, arguments: Sequence[Value], _: int) -> Value:
+    if not machine.delimited:
+        raise Fault(NO_RESET)
+    raise Capture(arguments[0])
+
+
+def reset(machine: Machine, arguments: Sequence[Value], depth: int) -> Value:
+    return _delimit(machine, machine.enter(arguments[0], [None], depth + 1), None, depth + 1)
+
+
+def _resume(frame: Frame) -> Value:
+    depth, value, machine, rest = frame
+    return _delimit(machine, value, rest, depth)
+
+
+_RESUME = Code(1)
+_RESUME.body = _resume
+
+
+def _delimit(machine: Machine, result: Value, rest: Rest, depth: int) -> None:
+    """Under a new `reset`, finish `result` and give it to `rest`."""
+    outer, machine.delimited = machine.delimited, True
+    try:
+        while type(result) is Code or rest:
+            try:
+                if result is _RESUME and not rest:  # A resumption in tail position can use this same `reset`.
+                    _, result, _, rest = machine.pending[0]
+                elif type(result) is Code:
+                    result = result.body(machine.pending[0])
+                elif rest:
+                    (go_on, frame), rest = rest
+                    result = go_on([depth, *frame[1:]], result)
+            except Capture as capture:
+                for piece in reversed(capture.pieces):
+                    rest = (piece, rest)
+                continuation, rest = Closure(_RESUME, (), [machine, rest]), None
+                result = machine.enter(capture.body, [continuation], depth)
+    finally:
+        machine.delimited = outer
