@@ -50,6 +50,12 @@ def derive(tree: s.Tree) -> s.Tree:
     return s.Tree(tree.variants, (*derived, *library), main)
 
 
+def is_derived(tree: s.Tree) -> bool:
+    names = [n for root in (*tree.library, tree.main) for n in s.descendants(root) if isinstance(n, s.Name)]
+    uses = [(n.name, uncurry(n.type)[0][_SUBJECT[n.name]]) for n in names if not n.binder and n.name in _SUBJECT]
+    return all(_as_primitive(name, subject) == name for name, subject in uses)
+
+
 class Deriver(Specialiser):
     """A specialiser that also resolves the operations. Its `context` holds the instances made for one use."""
 

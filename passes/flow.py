@@ -202,7 +202,7 @@ class Flow:
         if row.partials:
             for argument in binding.arguments:
                 self._move(argument, self.shape(binding.target))
-        if row.run or "'" not in row.signature:
+        if row.run or not ("'" in row.signature or "(" in row.signature):
             return []
         variables: dict[str, Shape] = {}
 

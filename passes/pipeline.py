@@ -1,59 +1,104 @@
 """The passes, in order. Running, dumping, verifying and the tests all read this list."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from attrs import frozen
 
+from nablam.lang import syntax as s
 from nablam.lang.check import check, forms
 from nablam.lang.core import Program, primitives_in
 from nablam.lang.diagnostics import CompilerBug
-from nablam.lang.listing import Stage
-from nablam.lang.primitives import DERIVATIVES
+from nablam.lang.primitives import CONTROL, DERIVATIVES
 from nablam.lang.typed import Typed
 from nablam.passes.ad import differentiate
 from nablam.passes.anf import to_anf
+from nablam.passes.cps import convert_to_cps
 from nablam.passes.defun import defunctionalize
-from nablam.passes.derive import derive
+from nablam.passes.derive import derive, is_derived
 from nablam.passes.lift import lift_lambdas
 from nablam.passes.mono import monomorphise
+from nablam.passes.oneref import merge_refs
 from nablam.passes.simplify import simplify
+from nablam.passes.store import pass_the_store
+
+Stage = Typed | s.Tree | Program
 
 
 @frozen
 class Options:
+    """With `trap_nan`, generated arithmetic is not shared between places, so that each operation has its own."""
+
     ad: str = "auto"
+    pure: bool = False
+    trap_nan: bool = False
 
 
 @frozen
 class Pass:
-    """`wanted` says whether the pass has anything to do. `absent` lists the forms that its result is without."""
+    """One rewrite. `wanted` says whether it has anything to do.
+
+    `needs` lists the forms that its input must be without, and `absent` those that its result is without. A pass
+    takes the core IR unless `takes` says otherwise.
+    """
 
     name: str
     run: Callable[[Any, Options], Stage]
+    needs: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     wanted: Callable[[Any, Options], bool] = lambda program, options: True
+    takes: type = Program
 
 
-def _has_derivative(program: Program, options: Options) -> bool:
-    return not DERIVATIVES.isdisjoint(primitives_in(*program.bodies))
+def _uses(primitives: frozenset[str]) -> Callable[[Program, Options], bool]:
+    return lambda program, _: not primitives.isdisjoint(primitives_in(*program.bodies))
 
 
-FIRST_ORDER = ("local function", "function value")
+def _pure(_: Program, options: Options) -> bool:
+    return options.pure
+
+
+DIRECT = ("shift",)
+LIFTED = (*DIRECT, "local function")
+FIRST_ORDER = (*LIFTED, "function value")
+FINAL = (*FIRST_ORDER, "derivative")
+ONE_REF = (*FINAL, "cell besides the store")
 
 PIPELINE = [
-    Pass("mono", lambda typed, _: monomorphise(typed)),
-    Pass("derive", lambda tree, _: derive(tree)),  # Before anything renames a constructor that `show` prints.
-    Pass("anf", lambda tree, _: to_anf(tree)),
+    Pass("mono", lambda typed, _: monomorphise(typed), takes=Typed),
+    # Before anything renames a constructor that `show` prints.
+    Pass("derive", lambda tree, _: derive(tree), takes=s.Tree),
+    Pass("anf", lambda tree, _: to_anf(tree), needs=("type-directed primitive",), takes=s.Tree),
+    # Before `defun`, which then turns the continuations into data.
+    Pass("cps", lambda program, _: convert_to_cps(program), absent=DIRECT, wanted=_uses(CONTROL)),
     Pass("lift", lambda program, _: lift_lambdas(program), absent=("local function",)),
-    Pass("defun", lambda program, _: defunctionalize(program), absent=FIRST_ORDER),
-    Pass("simplify", lambda program, _: simplify(program), absent=FIRST_ORDER),  # Less for `ad` to copy.
-    Pass("ad", lambda program, options: differentiate(program, options.ad), wanted=_has_derivative),
+    Pass("defun", lambda program, _: defunctionalize(program), needs=LIFTED, absent=FIRST_ORDER),
+    # Before `ad`, which then has less to copy.
+    Pass("simplify", lambda program, _: simplify(program), needs=FIRST_ORDER, absent=FIRST_ORDER),
+    Pass(
+        "ad",
+        lambda program, options: differentiate(program, options.ad, options.trap_nan),
+        needs=FIRST_ORDER,
+        wanted=_uses(DERIVATIVES),
+    ),
+    # After `ad`, whose own cells must go too.
+    Pass("oneref", lambda program, _: merge_refs(program), needs=FINAL, absent=ONE_REF, wanted=_pure),
+    Pass("store", lambda program, _: pass_the_store(program), needs=ONE_REF, absent=(*ONE_REF, "ref"), wanted=_pure),
 ]
 
-# `ad` leaves closures and perhaps outer derivative calls, so after it the pipeline goes back.
-GOES_BACK = {"ad": "lift"}
+# `ad` leaves closures, and perhaps shifts and outer derivative calls, so after it the pipeline goes back.
+GOES_BACK = {"ad": "cps"}
+
+REMOVED_BY = {
+    "type-directed primitive": "derive",
+    "shift": "cps",
+    "local function": "lift",
+    "function value": "defun",
+    "derivative": "ad",
+    "cell besides the store": "oneref",
+    "ref": "store",
+}
 
 
 class Step(NamedTuple):
@@ -62,23 +107,41 @@ class Step(NamedTuple):
     made_by: Pass | None = None
 
 
-def stages(typed: Typed, options: Options) -> Iterator[Step]:
-    """The program as written, and then after each pass. A pass's second run is called `lift.2`, and so on."""
+def stages(typed: Typed, options: Options, passes: Sequence[Pass] | None = None) -> Iterator[Step]:
+    """The program as written, and then after each pass. A pass's second run is called `lift.2`, and so on.
+
+    Each of `passes` runs once, in order, wanted or not. Without them, the pipeline runs.
+    """
     program: Stage = typed
     yield Step("parse", program)
     runs: Counter[str] = Counter()
-    names = [each.name for each in PIPELINE]
-    position = 0
-    while position < len(PIPELINE):
-        current = PIPELINE[position]
+    order, position = PIPELINE if passes is None else passes, 0
+    while position < len(order):
+        current = order[position]
         position += 1
-        if current.wanted(program, options):
+        if passes is not None or current.wanted(program, options):
             program = current.run(program, options)
             runs[current.name] += 1
-            yield Step(
-                current.name if runs[current.name] == 1 else f"{current.name}.{runs[current.name]}", program, current
-            )
-            position = names.index(GOES_BACK[current.name]) if current.name in GOES_BACK else position
+            count = runs[current.name]
+            yield Step(current.name if count == 1 else f"{current.name}.{count}", program, current)
+            if passes is None and current.name in GOES_BACK:
+                position = [each.name for each in order].index(GOES_BACK[current.name])
+
+
+def forms_of(program: Stage) -> set[str]:
+    if isinstance(program, Program):
+        return forms(program)
+    return set() if isinstance(program, s.Tree) and is_derived(program) else {"type-directed primitive"}
+
+
+def missing_pass(next_pass: Pass, program: Stage) -> str | None:
+    """The first pass that must run before `next_pass` can take `program`."""
+    if isinstance(program, Typed):
+        return None if next_pass.takes is Typed else "mono"
+    present = forms_of(program)
+    if isinstance(program, s.Tree) and next_pass.takes is Program:
+        return "derive" if present else "anf"
+    return next((REMOVED_BY[form] for form in next_pass.needs if form in present), None)
 
 
 def check_step(step: Step) -> None:

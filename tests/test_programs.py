@@ -41,6 +41,16 @@ def test_by_tower(name):
     holds(TEXTS[name], run(TEXTS[name], ad="tower"))
 
 
+@pytest.mark.parametrize("name", [name for name in DIFFERENTIATING if "(* needs tower *)" not in TEXTS[name]])
+def test_by_cps(name):
+    holds(TEXTS[name], run(TEXTS[name], ad="cps"))
+
+
+@pytest.mark.parametrize("name", COMPILING)
+def test_without_refs(name):
+    holds(TEXTS[name], run(TEXTS[name], pure=True))
+
+
 @pytest.mark.parametrize("name", COMPILING)
 def test_every_dump_is_the_same_program(name):
     found = steps(TEXTS[name])

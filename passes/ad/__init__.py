@@ -15,13 +15,13 @@ from nablam.passes.ad import tower, widen
 from nablam.passes.ad.sites import Chosen, Nesting
 from nablam.passes.ad.strategy import Strategy
 
-STRATEGIES = ("auto", "ref", "tower")
+STRATEGIES = ("auto", "ref", "cps", "tower")
 
 # Each level of nesting multiplies the code. A program of this many bindings is not differentiated again.
 LARGEST_INPUT = 250_000
 
 
-def differentiate(program: Program, strategy: str) -> Program:
+def differentiate(program: Program, strategy: str, per_place: bool = False) -> Program:
     nesting = Nesting(program)
     recursive = nesting.reaching_itself()
     if strategy == "tower" or (recursive and strategy == "auto"):
@@ -35,7 +35,8 @@ def differentiate(program: Program, strategy: str) -> Program:
     program = nesting.choose_innermost()
     chosen = {binding.operator.name for binding in walk(*program.bodies) if isinstance(binding.operator, Chosen)}
     # Reverse mode comes last, because it leaves closures, and the analysis needs a program without them.
-    for primitive, file, suffix in [("jvp", "forward", "dual"), ("vjp", "ref", "taped")]:
+    reverse = ("vjp", "cps", "shifted") if strategy == "cps" else ("vjp", "ref", "taped")
+    for primitive, file, suffix in [("jvp", "forward", "dual"), reverse]:
         if primitive in chosen:
-            program = widen.transform(program, [primitive], Strategy(program.variants, file, suffix))
+            program = widen.transform(program, [primitive], Strategy(program.variants, file, suffix, per_place))
     return program

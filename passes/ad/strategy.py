@@ -1,12 +1,12 @@
 """A strategy: a `.nab` file that defines the type `num` of active floats, and the chain rule on it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from pathlib import Path
 
 from attrs import evolve
 
-from nablam.lang.core import Atom, Binding, Block, Function, Prim, Var
+from nablam.lang.core import Atom, Block, Function, Prim, Var
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import Primitive
 from nablam.lang.rewrite import Rewriter
@@ -15,14 +15,14 @@ from nablam.passes.link import Linker
 
 
 class Strategy(Linker):
-    """`suffix` ends the names of the functions that work on `num`."""
+    """`suffix` ends the names of the functions that work on `num`. With `per_place`, no two places share one."""
 
-    def __init__(self, variants: Variants, name: str, suffix: str) -> None:
+    def __init__(self, variants: Variants, name: str, suffix: str, per_place: bool = False) -> None:
         super().__init__(variants, Path(__file__).with_name(f"{name}.nab"))
-        self.suffix = suffix
+        self.suffix, self.per_place = suffix, per_place
         self.num, self.context = self.type("num"), self.type("context")
         self.kept = self.type("kept") if self.defines("keep") else self.num
-        self._operations: dict[tuple[str, tuple[bool, ...]], Function] = {}
+        self._operations: dict[Hashable, Function] = {}
 
     def partial(self, row: Primitive, index: int, span: Span) -> Function:
         """A partial derivative from the table, as a function of the operands and the result."""
@@ -33,17 +33,16 @@ class Strategy(Linker):
 
     def operation(self, row: Primitive, active: tuple[bool, ...], span: Span) -> Function:
         """A primitive as a function of the context and its operands, of which the `active` ones are `num`."""
-        if (row.name, active) not in self._operations:
+        key = (row.name, active, span if self.per_place else None)
+        if key not in self._operations:
             operands = [Var(name, self.num if on else FLOAT) for name, on in zip(row.operands, active, strict=True)]
             parameters = [Var("context", self.context), *operands]
             writer = _OperationWriter(self, row, span)
             body = writer.build(lambda: writer.chain_rule(parameters[0], operands), parameters)
             types = tuple([parameter.type for parameter in parameters])
-            function = self._operations[row.name, active] = Function(
-                f"{writer.stem}_{self.suffix}", types, self.num, span
-            )
+            function = self._operations[key] = Function(f"{writer.stem}_{self.suffix}", types, self.num, span)
             self.functions[function] = body
-        return self._operations[row.name, active]
+        return self._operations[key]
 
 
 class _OperationWriter(Rewriter):
@@ -51,21 +50,17 @@ class _OperationWriter(Rewriter):
 
     def __init__(self, strategy: Strategy, row: Primitive, span: Span) -> None:
         super().__init__()
-        self.strategy, self.row, self.span, self.place = strategy, row, span, span
+        self.strategy, self.row, self.span, self.pinned = strategy, row, span, span
         self.stem = row.noun or row.name
 
     def signature(self, function: Function, body: Block) -> Function:
         return evolve(super().signature(function, body), name=f"{self.stem}_{function.name}", span=NOWHERE)
 
-    def binding(self, binding: Binding) -> Atom:
-        self.span = self.place
-        return super().binding(binding)
-
     def expand(self, function: Function, arguments: Sequence[Atom]) -> Atom:
         return self.inline(self.strategy.functions[function], arguments)
 
     def chain_rule(self, context: Atom, operands: Sequence[Var]) -> Atom:
-        strategy, span = self.strategy, self.place
+        strategy, span = self.strategy, self.span
         value = strategy.function("value", span)
         values = [x if x.type == FLOAT else self.call(value, x, name=f"{x.name}_value") for x in operands]
         y = self.emit(Prim(self.row.name), values, FLOAT, name="y")
