@@ -14,6 +14,7 @@ from nablam.lang.sources import Unreadable, read_source
 from nablam.lang.typed import Typed, check_expression, check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options
+from nablam.report import report
 from nablam.runtime.machine import MAX_DEPTH, Machine
 
 Command = Callable[..., None]
@@ -40,6 +41,8 @@ def _pipeline_options(command: Command) -> Command:
         ),
         click.option("--stats", is_flag=True, help="Count float operations and refs, on standard error."),
         click.option("--until", default=driver.FINAL, metavar="STAGE", help="Stop rewriting after this stage."),
+        click.option("--trap-nan", is_flag=True, help="Stop at the first operation that makes a nan."),
+        click.option("--pure", is_flag=True, help="End with the passes oneref and store, which remove every ref."),
         click.option("--ad", type=click.Choice(STRATEGIES), default="auto", help="The strategy for derivatives."),
     ]:
         command = option(command)
@@ -48,7 +51,7 @@ def _pipeline_options(command: Command) -> Command:
 
 def _warned(typed: Typed) -> Typed:
     for notice in typed.warnings():
-        click.echo(notice, err=True)
+        report(notice)
     return typed
 
 
@@ -56,10 +59,12 @@ def _load(file: str) -> Typed:
     return _warned(check_source(read_source(file)))
 
 
-def _run(typed: Typed, arguments: list[str], ad: str, until: str, stats: bool, max_depth: int) -> None:
-    program = driver.compile_until(typed, Options(ad), until).program
+def _run(
+    typed: Typed, arguments: list[str], ad: str, pure: bool, trap_nan: bool, until: str, stats: bool, max_depth: int
+) -> None:
+    program = driver.compile_until(typed, Options(ad, pure, trap_nan), until).program
     counts = Counter(float_ops=0, refs=0, peak_depth=0) if stats else None
-    driver.execute(program, Machine(arguments=arguments, max_depth=max_depth, counts=counts))
+    driver.execute(program, Machine(arguments=arguments, max_depth=max_depth, counts=counts, trap_nan=trap_nan))
     sys.stdout.flush()
     for name, number in (counts or {}).items():
         click.echo(f"{name}: {number}", err=True)
@@ -95,13 +100,15 @@ def check(file: str) -> None:
 @click.option("--list", "names_only", is_flag=True, help="Print the names of the stages.")
 @click.option("--after", metavar="STAGE", help="Print this stage alone.")
 @_pipeline_options
-def dump(file: str, names_only: bool, after: str | None, ad: str, until: str, **_: Any) -> None:
+def dump(
+    file: str, names_only: bool, after: str | None, ad: str, pure: bool, trap_nan: bool, until: str, **_: Any
+) -> None:
     """Print FILE after every stage."""
     typed = _load(file)
     if after and not names_only:
-        click.echo(driver.dump(driver.compile_until(typed, Options(ad), after)), nl=False)
+        click.echo(driver.dump(driver.compile_until(typed, Options(ad, pure, trap_nan), after)), nl=False)
         return
-    for step in driver.steps_until(typed, Options(ad), after or until):
+    for step in driver.steps_until(typed, Options(ad, pure, trap_nan), after or until):
         click.echo(step.name if names_only else driver.dump(step))
 
 
@@ -109,11 +116,15 @@ def dump(file: str, names_only: bool, after: str | None, ad: str, until: str, **
 @click.argument("file")
 @click.argument("arguments", nargs=-1)
 @_pipeline_options
-def verify(file: str, arguments: tuple[str, ...], ad: str, until: str, max_depth: int, **_: Any) -> None:
+def verify(
+    file: str, arguments: tuple[str, ...], ad: str, pure: bool, trap_nan: bool, until: str, max_depth: int, **_: Any
+) -> None:
     """Print, read back and run every stage of FILE, and compare their outputs."""
     from nablam.verify import verify
 
-    for name, fault in verify(driver.steps_until(_load(file), Options(ad), until), [file, *arguments], max_depth):
+    for name, fault in verify(
+        driver.steps_until(_load(file), Options(ad, pure, trap_nan), until), [file, *arguments], max_depth
+    ):
         if fault:
             _stop(1, f"the stage `{name}` differs: {fault}")
         click.echo(f"{name}: ok")
@@ -143,7 +154,8 @@ def main() -> None:
         sys.stdout.flush()
         sys.exit(status)
     except Error as error:
-        _stop(1, error)
+        report(error)
+        sys.exit(1)
     except (Unreadable, driver.NoSuchStage) as failure:
         _stop(2, f"nablam: {failure}")
     except click.ClickException as failure:
