@@ -8,50 +8,81 @@ from nablam.lang.diagnostics import Fault
 from nablam.lang.literals import quote, read_float
 from nablam.lang.sources import Unreadable, read_text
 
-_OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars"}
+_OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_MISSING = re.compile(r"(?i)|[-?.]|n/?a|null|none|#[a-z/0]+[!?]|#n/a")
+_STARTS_AS_NUMBER = re.compile(r"[-+]?\.?\d")
 
 
 def read_csv(path: str) -> list[list[float]]:
-    """The rows of numbers. Empty rows are skipped, and so is a row without a number above the first row with one."""
-    try:
-        reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
-        rows = [(reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells)]
-    except (Unreadable, csv.Error) as failure:
-        raise Fault(str(failure) if isinstance(failure, Unreadable) else f"cannot read {path}: {failure}") from None
-    # A spreadsheet pads every row to its widest, which may be a title's.
-    width = max((max(i for i, cell in enumerate(cells) if cell.strip()) + 1 for _, cells in rows), default=0)
-    table: list[list[float]] = []
-    for line, cells in rows:
-        numbers = [None if "_" in cell else read_float(cell) for cell in cells[:width]]
-        if not table and _is_heading(cells[:width], numbers):
-            continue
+    """The rows of numbers, all of one length. Empty rows are skipped, and so are headings above the first row."""
+    lines, rows = _read_rows(path)
+    start = _count_headings(rows)
+    if start == len(rows):
+        raise Fault(f"{path} has no row of numbers")
+    width = max(map(_width, rows[start:]))
+    if start and len(rows[start]) > width:  # Commas at the end are padding, unless the heading names those columns.
+        width = max(width, min(_width(rows[start - 1]), len(rows[start])))
+    table = []
+    for line, cells in zip(lines[start:], rows[start:], strict=True):
+        numbers = [_number(cell) for cell in cells[:width]]
         if None in numbers:
             column = numbers.index(None)
-            raise Fault(f"{path}, line {line}, column {column + 1}: {_complaint(cells[column].strip())}")
+            raise Fault(f"{path}, line {line}, column {column + 1}: {_complaint(cells[column])}")
         table.append([number for number in numbers if number is not None])
-    if not table:
-        raise Fault(f"{path} has no row of numbers")
+    for line, row in zip(lines[start:], table, strict=True):
+        if len(row) < width:
+            longest = lines[start + [len(other) for other in table].index(width)]
+            raise Fault(f"{path}, line {line}, column {len(row) + 1}: no cell here, but line {longest} has {width}")
     return table
 
 
-def _is_heading(cells: list[str], numbers: list[float | None]) -> bool:
-    """A heading has a word in it. A row of numbers with a gap or a wrong separator is a damaged row, not a heading."""
-    words = [cell for cell, number in zip(cells, numbers, strict=True) if number is None and _has_word(cell)]
-    return bool(words) and not (numbers[0] is not None and len(words) * 2 <= len(cells))
+def _read_rows(path: str) -> tuple[list[int], list[list[str]]]:
+    """The rows that are not empty, and the line of each."""
+    try:
+        reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
+        rows = {reader.line_num: [cell.strip() for cell in cells] for cells in reader if "".join(cells).strip()}
+    except Unreadable as failure:
+        raise Fault(str(failure)) from None
+    except csv.Error as failure:
+        raise Fault(f"{path}, line {reader.line_num}: {failure}; is a quote left open?") from None
+    return list(rows), list(rows.values())
 
 
-def _has_word(cell: str) -> bool:
-    return re.search(r"[^\W\d]", re.sub(r"(?<=[\d.])[eE](?=[-+]?\d)", "", cell)) is not None or not re.search(
-        r"\d|^\s*$", cell
-    )
+def _count_headings(rows: list[list[str]]) -> int:
+    """Go down to the first row that starts with a number, then back up over damaged rows, so that none is lost."""
+    start = next((i for i, cells in enumerate(rows) if _number(cells[0]) is not None), len(rows))
+    while start and _is_damaged(rows[start - 1], rows[start - 2] if start > 1 else []):
+        start -= 1
+    return start
+
+
+def _is_damaged(cells: list[str], above: list[str]) -> bool:
+    """A heading needs a word. It may hold numbers too (`dose,10,20`), but not under a row that is as wide."""
+    has_number = any(_STARTS_AS_NUMBER.match(cell) for cell in cells)
+    return not any(map(_is_word, cells)) or (has_number and _width(above) >= _width(cells))
+
+
+def _is_word(cell: str) -> bool:
+    if _MISSING.fullmatch(cell) or _number(cell) is not None:
+        return False
+    return not re.search(r"\d", cell) or bool(re.search(r"[^\W\d_]", re.sub(r"(?<=[\d.])[eE]", "", cell)))
+
+
+def _number(cell: str) -> float | None:
+    return None if "_" in cell else read_float(cell)
+
+
+def _width(cells: list[str]) -> int:
+    return max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
 
 
 def _complaint(cell: str) -> str:
     if not cell:
         return "the cell is empty"
+    complaint = f"{quote(cell[:40])} is not a number"
     for separator, name in _OTHER_SEPARATORS.items():
-        if re.search(rf"\d *{re.escape(separator)} *[-+.\d]", cell):
-            return f"{quote(cell[:40])} is not a number: the columns are separated by {name}, and must be by commas"
+        if re.search(rf'\d *{re.escape(separator)} *"?[-+.]?\d', cell):
+            return f"{complaint}: separate the columns by commas, not by {name}, and write decimal points"
     if re.fullmatch(r"[-+]?[\d.]+(,\d+)+(\.\d*)?([eE][-+]?\d+)?", cell):
-        return f"{quote(cell[:40])} is not a number: write a decimal point, and no comma inside a number"
-    return f"{quote(cell[:40])} is not a number"
+        return f"{complaint}: write a decimal point, and no comma inside a number"
+    return complaint
