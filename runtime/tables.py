@@ -40,12 +40,12 @@ def _read_rows(path: str) -> tuple[list[int], list[list[str]]]:
     """The rows that are not empty, and the line of each."""
     try:
         reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
-        rows = {reader.line_num: [cell.strip() for cell in cells] for cells in reader if "".join(cells).strip()}
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip()]
     except Unreadable as failure:
         raise Fault(str(failure)) from None
     except csv.Error as failure:
         raise Fault(f"{path}, line {reader.line_num}: {failure}; is a quote left open?") from None
-    return list(rows), list(rows.values())
+    return [line for line, _ in rows], [cells for _, cells in rows]
 
 
 def _count_headings(rows: list[list[str]]) -> int:
