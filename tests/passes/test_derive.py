@@ -1,0 +1,41 @@
+import pytest
+from support import dump, output, stage
+
+from nablam.lang import core as c
+from nablam.lang.primitives import COMPARISONS
+from nablam.lang.types import FLOAT, SCALARS
+
+TREE = """type tree = Leaf | Node of tree * (int * float array) * tree
+          let t = Node (Leaf, (1, [|2.0; -3.0|]), Leaf)
+          let () = print """
+USES = {
+    "show t": "Node (Leaf, (1, [|2.0; -3.0|]), Leaf)",
+    "(t = t, Leaf < t, t <= Leaf)": "(true, true, false)",
+    "flatten (t, 4.0)": "[|2.0; -3.0; 4.0|]",
+    "unflatten t [|5.0; 6.0|]": "Node (Leaf, (1, [|5.0; 6.0|]), Leaf)",
+    "map2_floats ( * ) t (map_floats abs t)": "Node (Leaf, (1, [|4.0; -9.0|]), Leaf)",
+    "stop_gradient t": "Node (Leaf, (1, [|2.0; -3.0|]), Leaf)",
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_what_depends_on_a_type_becomes_ordinary_code(use):
+    text = f"{TREE}({use})"
+    bodies = stage(text, "anf").bodies
+    assert not c.primitives_in(*bodies) & {"show", "print", "flatten", "unflatten", "map_floats", "map2_floats"}
+    for binding in c.walk(*bodies):
+        if binding.operator in map(c.Prim, COMPARISONS):
+            assert binding.arguments[0].type in SCALARS
+        if binding.operator == c.Prim("stop_gradient"):
+            assert binding.target.type == FLOAT
+    assert output(text, "derive") == USES[use]
+
+
+def test_a_constructor_prints_as_written_though_later_passes_rename_or_unbox_it():
+    text = "type 'a box = Box of 'a let () = print (Box 1, Box (Box (-2.0)))"
+    assert output(text) == "(Box 1, Box (Box (-2.0)))"
+
+
+def test_a_comparison_of_scalars_is_left_alone():
+    text = 'let () = if 1.0 < 2.0 && "a" <> "b" then print_string "yes"'
+    assert dump(text, "derive").splitlines()[1:] == dump(text, "mono").splitlines()[1:]

@@ -1,0 +1,36 @@
+from support import output, stage
+
+from nablam.lang import core as c
+from nablam.lang.types import BOOL, FLOAT, INT, STRING
+
+
+def parameters(text):
+    program = stage(text, "lift")
+    assert not any(isinstance(binding.operator, c.Define) for binding in c.walk(*program.bodies))
+    return {function.name: function.parameters for function in program.functions}
+
+
+def test_captures_become_leading_parameters_and_nothing_else_does():
+    text = 'let f (n : int) (unused : string) = let g x = float n * x in g let _ = f 2 "" 1.0'
+    assert parameters(text)["g"] == (INT, FLOAT)
+
+
+def test_a_closed_function_keeps_its_parameters():
+    assert parameters("let f (n : int) = let g x = not x in g (n > 0) let _ = f 2")["g"] == (BOOL,)
+
+
+def test_a_function_also_captures_what_its_callees_need():
+    text = """let f (yes : string) (no : bool) =
+                let rec even n = if n = 0 then yes else odd (n - 1)
+                and odd n = if n = 0 then show no else even (n - 1) in
+                (even 4, even 3)
+              let () = print (f "yes" false)"""
+    found = parameters(text)
+    assert sorted(found["even"]) == sorted(found["odd"]) == [BOOL, INT, STRING]
+    assert output(text, "lift") == '("yes", "false")'
+
+
+def test_a_top_level_value_is_captured_like_any_other():
+    text = "let count = ref 0 let tick () = incr count let () = tick (); tick (); print !count"
+    assert [type_.name for type_ in parameters(text)["tick"]] == ["ref", "unit"]
+    assert output(text, "lift") == "2"
