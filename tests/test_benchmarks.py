@@ -1,0 +1,37 @@
+"""The benchmarks at sizes too small to time: they run, they check their results, and they rewrite their page."""
+
+import importlib
+import sys
+
+import pytest
+from support import ROOT
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the benchmarks need wait4")
+
+
+@pytest.fixture
+def load(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples/benchmarks")
+    return importlib.import_module
+
+
+@pytest.mark.parametrize(("name", "size"), [("fib", 15), ("compiling", ["lse.nab"]), ("cps", [50]), ("pure", 5)])
+def test_a_small_run_passes_its_checks_and_gives_a_table(load, name, size):
+    headings, *rows = load("cases").CASES[name](load("measure").Bench(repeats=1), size)
+    assert {len(row) for row in rows} == {len(headings)}
+
+
+@pytest.mark.parametrize("expect", [[56], [55, 55], []])
+def test_a_wrong_result_stops_the_run(load, expect):
+    with pytest.raises(SystemExit, match=r"gives \[55\.0\]"):
+        load("measure").Bench(repeats=1).peer("fib.py", 10, expect=expect)
+
+
+def test_each_benchmark_has_a_table_that_a_run_replaces(load):
+    run = load("run")
+    page = run.PAGE.read_text(encoding="utf-8")
+    for name in run.CASES:
+        page = run.with_figures(run.with_figures(page, name, "STALE"), name, f"FRESH {name}")
+    assert "STALE" not in page
+    assert "Best of" not in page
+    assert all(f"<!-- {name} -->\nFRESH {name}\n<!-- end -->" in page for name in run.CASES)
