@@ -34,7 +34,7 @@ def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, str]]:
     return tree, {writer.binders[function]: function.origin for function in graph}
 
 
-def _distinct_constructors(variants: Variants) -> Variants:
+def distinct_constructors(variants: Variants) -> Variants:
     names = Names({constructor.name for variant in BUILTIN_VARIANTS.values() for constructor in variant.constructors})
     return {
         name: BUILTIN_VARIANTS.get(name)
@@ -46,7 +46,7 @@ def _distinct_constructors(variants: Variants) -> Variants:
 class _Writer:
     def __init__(self, program: c.Program, flat: bool) -> None:
         self.flat = flat
-        self.variants = _distinct_constructors(program.variants)
+        self.variants = distinct_constructors(program.variants)
         self.uses = Counter(c.uses(*program.bodies))
         self.binders: dict[c.Var | c.Function, c.Var] = {}
         self.folded: dict[c.Atom, s.Term] = {}

@@ -1,20 +1,23 @@
-"""The command line."""
+"""The command line. What only one command needs is imported there, so that `nablam eval` starts fast."""
 
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
 
 import click
 
 from nablam import driver
+from nablam.driver import FaultyPass, Misuse
 from nablam.lang.diagnostics import CompilerBug, Error, Source
 from nablam.lang.sources import Unreadable, read_source
 from nablam.lang.typed import Typed, check_expression, check_source
 from nablam.passes.ad import STRATEGIES
-from nablam.passes.pipeline import Options
-from nablam.report import report
+from nablam.passes.pipeline import Options, Step, stages
+from nablam.report import in_colour, report
 from nablam.runtime.machine import MAX_DEPTH, Machine
 
 Command = Callable[..., None]
@@ -24,8 +27,18 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """`nablam` alone is the REPL, and `nablam FILE` is short for `nablam run FILE`."""
         if args and args[0] not in (*self.commands, "-h", "--help", "--version"):
+            if args[0].isalpha() and not os.path.exists(args[0]):
+                guess = "".join(f"; did you mean `{name}`?" for name in get_close_matches(args[0], self.commands, 1))
+                raise Misuse(f"`{args[0]}` is neither a command nor a file{guess or '; see `nablam --help`'}")
             args = ["run", *args]
         return super().parse_args(ctx, args or ["repl"])
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # The reader has all that it wants. Left to click, this would be a failure.
+            _abandon_output()
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -34,19 +47,50 @@ def nablam() -> None:
     """A small differentiable functional language. `nablam FILE` runs a file, and `nablam` alone starts the REPL."""
 
 
+_pure = click.option("--pure", is_flag=True, help="End with the passes oneref and store, which remove every ref.")
+_max_depth = click.option(
+    "--max-depth", type=click.IntRange(1), default=MAX_DEPTH, metavar="N", help="The recursion limit."
+)
+
+
 def _pipeline_options(command: Command) -> Command:
     for option in [
-        click.option(
-            "--max-depth", type=click.IntRange(1), default=MAX_DEPTH, metavar="N", help="The recursion limit."
-        ),
-        click.option("--stats", is_flag=True, help="Count float operations and refs, on standard error."),
-        click.option("--until", default=driver.FINAL, metavar="STAGE", help="Stop rewriting after this stage."),
+        _max_depth,
+        click.option("--stats", is_flag=True, help="Print counts, such as of float operations, on standard error."),
         click.option("--trap-nan", is_flag=True, help="Stop at the first operation that makes a nan."),
-        click.option("--pure", is_flag=True, help="End with the passes oneref and store, which remove every ref."),
+        click.option("--plugin", multiple=True, metavar="FILE.py", help="Add the passes that this file lists."),
+        click.option("--passes", metavar="A,B,C", help="Run these passes in place of the usual ones."),
+        click.option("--until", default=driver.FINAL, metavar="STAGE", help="Stop rewriting after this stage."),
+        _pure,
         click.option("--ad", type=click.Choice(STRATEGIES), default="auto", help="The strategy for derivatives."),
     ]:
         command = option(command)
     return command
+
+
+class _Job(NamedTuple):
+    """The values of `_pipeline_options`."""
+
+    ad: str
+    pure: bool
+    until: str
+    passes: str | None
+    plugin: tuple[str, ...]
+    trap_nan: bool
+    stats: bool
+    max_depth: int
+
+    def steps(self, typed: Typed) -> Iterator[Step]:
+        options = Options(self.ad, self.pure, self.trap_nan)
+        if self.passes is None and not self.plugin:
+            return driver.up_to(stages(typed, options), self.until)
+        from nablam.plugins import own_stages
+
+        names = None if self.passes is None else self.passes.replace(",", " ").split()
+        return driver.up_to(own_stages(typed, options, names, self.plugin), self.until)
+
+    def counts(self) -> Counter[str] | None:
+        return Counter(float_ops=0, refs=0, peak_depth=0) if self.stats else None
 
 
 def _warned(typed: Typed) -> Typed:
@@ -59,15 +103,17 @@ def _load(file: str) -> Typed:
     return _warned(check_source(read_source(file)))
 
 
-def _run(
-    typed: Typed, arguments: list[str], ad: str, pure: bool, trap_nan: bool, until: str, stats: bool, max_depth: int
-) -> None:
-    program = driver.compile_until(typed, Options(ad, pure, trap_nan), until).program
-    counts = Counter(float_ops=0, refs=0, peak_depth=0) if stats else None
-    driver.execute(program, Machine(arguments=arguments, max_depth=max_depth, counts=counts, trap_nan=trap_nan))
+def _print_counts(counts: dict[str, int] | None) -> None:
     sys.stdout.flush()
     for name, number in (counts or {}).items():
         click.echo(f"{name}: {number}", err=True)
+
+
+def _run(typed: Typed, arguments: list[str], job: _Job) -> None:
+    *_, last = job.steps(typed)
+    machine = Machine(arguments=arguments, max_depth=job.max_depth, counts=job.counts(), trap_nan=job.trap_nan)
+    driver.execute(last.program, machine)
+    _print_counts(machine.counts)
 
 
 @nablam.command()
@@ -76,7 +122,7 @@ def _run(
 @_pipeline_options
 def run(file: str, arguments: tuple[str, ...], **options: Any) -> None:
     """Compile FILE and run it. `-` is standard input."""
-    _run(_load(file), [file, *arguments], **options)
+    _run(_load(file), [file, *arguments], _Job(**options))
 
 
 @nablam.command("eval", context_settings={"ignore_unknown_options": True})
@@ -84,7 +130,7 @@ def run(file: str, arguments: tuple[str, ...], **options: Any) -> None:
 @_pipeline_options
 def evaluate(expression: str, **options: Any) -> None:
     """Print the value of EXPRESSION."""
-    _run(_warned(check_expression(Source("<eval>", expression))), ["<eval>"], **options)
+    _run(_warned(check_expression(Source("<eval>", expression))), ["<eval>"], _Job(**options))
 
 
 @nablam.command()
@@ -97,41 +143,98 @@ def check(file: str) -> None:
 
 @nablam.command()
 @click.argument("file")
-@click.option("--list", "names_only", is_flag=True, help="Print the names of the stages.")
-@click.option("--after", metavar="STAGE", help="Print this stage alone.")
+@click.option("--after", metavar="STAGE", help="Show this stage alone.")
+@click.option("--only", metavar="NAME", help="Show only this definition, and what the passes made from it.")
+@click.option("--list", "names", is_flag=True, help="Print the names of the stages.")
+@click.option("--diff", is_flag=True, help="Print what each pass changed.")
+@click.option("--json", is_flag=True, help="Print the stages as JSON.")
+@click.option("--html", metavar="OUT", help="Write the pass explorer, a page that works offline.")
 @_pipeline_options
 def dump(
-    file: str, names_only: bool, after: str | None, ad: str, pure: bool, trap_nan: bool, until: str, **_: Any
+    file: str, after: str | None, only: str | None, names: bool, diff: bool, json: bool, html: str | None, **rest: Any
 ) -> None:
     """Print FILE after every stage."""
-    typed = _load(file)
-    if after and not names_only:
-        click.echo(driver.dump(driver.compile_until(typed, Options(ad, pure, trap_nan), after)), nl=False)
-        return
-    for step in driver.steps_until(typed, Options(ad, pure, trap_nan), after or until):
-        click.echo(step.name if names_only else driver.dump(step))
+    from nablam.dumps import text
+    from nablam.dumps.views import user_sources, views_of
+
+    if names + diff + json + (html is not None) > 1:
+        raise Misuse("choose one of --list, --diff, --json and --html")
+    typed, job = _load(file), _Job(**rest)
+    job = job._replace(until=after or job.until)
+    views = views_of(typed, job.steps(typed), only)
+    if after and not names and html is None:
+        views = list(views)[-2 if diff else -1 :]
+    sizes: dict[str, int] = {}
+    if job.stats:
+        views = list(views)
+        sizes = {view.name: len(view.lines) for view in views}
+    if names:
+        for view in views:
+            click.echo(view.name)
+    elif json:
+        from nablam.dumps.export import to_json
+
+        click.echo(to_json(user_sources(typed), list(views)))
+    elif html is not None:
+        from nablam.dumps.explorer import page
+
+        _write_page(html, page(file, user_sources(typed), list(views)), [each.name for each in user_sources(typed)])
+    else:
+        for number, piece in enumerate((text.changes if diff else text.whole)(views, in_colour(sys.stdout))):
+            click.echo(f"\n{piece}" if number else piece, nl=False)
+    _print_counts(sizes)
+
+
+def _write_page(out: str, page: str, inputs: list[str]) -> None:
+    if Path(out).suffix in (".nab", ".py") or os.path.realpath(out) in map(os.path.realpath, inputs):
+        raise Misuse(f"--html would write over {out}, which is the name of a program")
+    try:
+        with click.open_file(out, "w", encoding="utf-8", errors="replace") as stream:
+            stream.write(page)
+    except BrokenPipeError:
+        raise
+    except OSError as failure:
+        raise Misuse(f"cannot write {out}: {failure.strerror}") from None
 
 
 @nablam.command()
 @click.argument("file")
 @click.argument("arguments", nargs=-1)
 @_pipeline_options
-def verify(
-    file: str, arguments: tuple[str, ...], ad: str, pure: bool, trap_nan: bool, until: str, max_depth: int, **_: Any
-) -> None:
-    """Print, read back and run every stage of FILE, and compare their outputs."""
+def verify(file: str, arguments: tuple[str, ...], **options: Any) -> None:
+    """Print, read back and run every stage of FILE, and compare the outputs."""
     from nablam.verify import verify
 
-    for name, fault in verify(
-        driver.steps_until(_load(file), Options(ad, pure, trap_nan), until), [file, *arguments], max_depth
-    ):
+    job = _Job(**options)
+    counts, steps = job.counts(), job.steps(_load(file))
+    for name, fault in verify(steps, [file, *arguments], job.max_depth, counts=counts, trap_nan=job.trap_nan):
         if fault:
             _stop(1, f"the stage `{name}` differs: {fault}")
         click.echo(f"{name}: ok")
+    _print_counts(counts)
 
 
 @nablam.command()
-@click.option("--max-depth", type=click.IntRange(1), default=MAX_DEPTH, metavar="N", help="The recursion limit.")
+@click.argument("file")
+@click.argument("arguments", nargs=-1)
+@_pure
+@_max_depth
+def compare(file: str, arguments: tuple[str, ...], pure: bool, max_depth: int) -> None:
+    """Run FILE under each strategy for derivatives, and print what each costs."""
+    from nablam.compare import COLUMNS, compare, table_line
+
+    rows = compare(_load(file), [file, *arguments], max_depth, pure)
+    click.echo(table_line(COLUMNS))
+    differing = []
+    for row in rows:
+        click.echo(table_line(row.cells) + (f"  {row.remark}" if row.remark else ""))
+        differing += [row.cells[0]] if row.differs else []
+    if differing:
+        _stop(1, f"the output under {' and '.join(differing)} differs from the reference")
+
+
+@nablam.command()
+@_max_depth
 def repl(max_depth: int) -> None:
     """Evaluate entries one at a time."""
     from nablam.repl import repl
@@ -139,9 +242,19 @@ def repl(max_depth: int) -> None:
     repl(Machine(arguments=["<repl>"], max_depth=max_depth))
 
 
-def _stop(status: int, message: object) -> NoReturn:
-    sys.stdout.flush()
-    click.echo(message, err=True)
+def _abandon_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+
+
+def _stop(status: int, message: str | Error) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _abandon_output()
+    if isinstance(message, Error):
+        report(message)
+    else:
+        click.echo(message, err=True)
     sys.exit(status)
 
 
@@ -150,22 +263,20 @@ def main() -> None:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with driver.room():
-            status = nablam.main(prog_name="nablam", standalone_mode=False)
-        sys.stdout.flush()
-        sys.exit(status)
+            sys.exit(nablam.main(prog_name="nablam", standalone_mode=False))
     except Error as error:
-        report(error)
-        sys.exit(1)
-    except (Unreadable, driver.NoSuchStage) as failure:
+        _stop(1, error)
+    except FaultyPass as fault:
+        _stop(1, f"nablam: {fault}")
+    except (Unreadable, Misuse, OSError) as failure:
         _stop(2, f"nablam: {failure}")
     except click.ClickException as failure:
         failure.show()
         sys.exit(2)
     except (click.Abort, KeyboardInterrupt):
         _stop(130, "nablam: interrupted")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
     except MemoryError:
         _stop(1, "nablam: out of memory")
-    except CompilerBug as bug:
-        _stop(1, f"nablam: a fault in the compiler, not in your program: {bug}")
+    except Exception as bug:
+        reason = bug if isinstance(bug, CompilerBug) else driver.explain(bug)
+        _stop(1, f"nablam: a fault in the compiler, not in your program: {reason}")

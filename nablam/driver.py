@@ -2,7 +2,8 @@
 
 import gc
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from nablam.lang.listing import Stage, show_program
@@ -15,8 +16,25 @@ from nablam.runtime.values import Value
 FINAL = "final"
 
 
-class NoSuchStage(Exception):
+class Misuse(Exception):
+    """A request that cannot be met, through no fault of the program. The message is one line."""
+
+
+class NoSuchStage(Misuse):
     pass
+
+
+class FaultyPass(Exception):
+    """A pass raised an exception, or gave a program that breaks an invariant."""
+
+
+def explain(failure: Exception, files: Sequence[str] = ()) -> str:
+    """An exception on one line, with its last place in `files`, or else its last place of all."""
+    if isinstance(failure, SyntaxError):
+        return f"{failure.filename}:{failure.lineno}: SyntaxError: {failure.msg}"
+    frames = traceback.extract_tb(failure.__traceback__)
+    frame = ([frame for frame in frames if frame.filename in files] or frames)[-1]
+    return f"{frame.filename}:{frame.lineno}: {type(failure).__name__}: {failure}"
 
 
 @contextmanager
@@ -32,16 +50,20 @@ def room() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def steps_until(typed: Typed, options: Options, until: str = FINAL) -> Iterator[Step]:
+def up_to(steps: Iterable[Step], until: str) -> Iterator[Step]:
     """The stages up to and including the one named."""
     names = []
-    for step in stages(typed, options):
+    for step in steps:
         yield step
         if step.name == until:
             return
         names.append(step.name)
     if until != FINAL:
         raise NoSuchStage(f"this program has no stage `{until}`; it has {', '.join(names)} and {FINAL}")
+
+
+def steps_until(typed: Typed, options: Options, until: str = FINAL) -> Iterator[Step]:
+    return up_to(stages(typed, options), until)
 
 
 def compile_until(typed: Typed, options: Options, until: str = FINAL) -> Step:
@@ -53,6 +75,15 @@ def execute(program: Stage, machine: Machine) -> Value:
     return run(executable(program), machine)
 
 
+def heading(name: str) -> str:
+    return f"(* ==== {name} ==== *)"
+
+
+def is_flat(step: Step) -> bool:
+    """Only the dump of `anf` shows every temporary."""
+    return step.name == "anf"
+
+
 def dump(step: Step) -> str:
-    """A stage as a program, under a comment that names it. Only `anf` shows every temporary."""
-    return f"(* ==== {step.name} ==== *)\n\n{show_program(step.program, flat=step.name == 'anf')}"
+    """A stage as a program, under a comment that names it."""
+    return f"{heading(step.name)}\n\n{show_program(step.program, is_flat(step))}"

@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from nablam.driver import dump, execute
 from nablam.lang.diagnostics import CompilerBug, Error, Source
 from nablam.lang.listing import Stage
 from nablam.lang.typed import check_source
 from nablam.passes.pipeline import Step, check_step
+from nablam.progress import working
 from nablam.runtime.machine import Machine
 
 _FLOAT = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
@@ -23,10 +25,11 @@ class Outcome(NamedTuple):
     error: Error | None
 
 
-def outcome(program: Stage, arguments: Sequence[str], max_depth: int) -> Outcome:
+def outcome(program: Stage, arguments: Sequence[str], max_depth: int, **settings: Any) -> Outcome:
+    """`settings` are further fields of the `Machine`."""
     pieces: list[str] = []
     try:
-        execute(program, Machine(pieces.append, arguments, max_depth))
+        execute(program, Machine(pieces.append, arguments, max_depth, **settings))
     except Error as error:
         return Outcome("".join(pieces), error)
     return Outcome("".join(pieces), None)
@@ -54,19 +57,42 @@ def difference(got: Outcome, wanted: Outcome) -> str | None:
     return None
 
 
-def verify(steps: Iterable[Step], arguments: Sequence[str], max_depth: int) -> Iterator[tuple[str, str | None]]:
-    """Each stage's name with how it differs from the program as written, up to the first that does."""
-    reference = None
-    for step in steps:
-        reference = reference or outcome(step.program, arguments, max_depth)
-        try:
-            check_step(step)
-            reread = check_source(Source(f"<{step.name}>", dump(step)))
-            fault = difference(outcome(reread, arguments, max_depth), reference)
-        except CompilerBug as bug:
-            fault = str(bug)
-        except Error as error:
-            fault = f"its text is no program: {error}"
+def verify(
+    steps: Iterable[Step],
+    arguments: Sequence[str],
+    max_depth: int,
+    trap_nan: bool = False,
+    counts: Counter[str] | None = None,
+) -> Iterator[tuple[str, str | None]]:
+    """Each stage's name with how it differs from the program as written, up to the first that does.
+
+    `counts` holds the figures of the latest run.
+    """
+
+    def run(program: Stage) -> Outcome:
+        if counts:
+            counts.subtract(counts.copy())
+        return outcome(program, arguments, max_depth, trap_nan=trap_nan, counts=counts)
+
+    reference, remaining = None, iter(steps)
+    while True:
+        with working("rewriting"):
+            step = next(remaining, None)
+        if step is None:
+            return
+        with working(f"checking {step.name}"):
+            reference = reference or run(step.program)
+            fault = _fault(step, run, reference)
         yield step.name, fault
         if fault:
             return
+
+
+def _fault(step: Step, run: Callable[[Stage], Outcome], reference: Outcome) -> str | None:
+    try:
+        check_step(step)
+        return difference(run(check_source(Source(f"<{step.name}>", dump(step)))), reference)
+    except CompilerBug as bug:
+        return str(bug)
+    except Error as error:
+        return f"its text is no program: {error}"

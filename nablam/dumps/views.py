@@ -1,0 +1,96 @@
+"""What a dump shows of each stage: the whole program, or what became of one definition."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+
+from attrs import frozen
+
+from nablam.driver import Misuse, heading, is_flat
+from nablam.lang import syntax as s
+from nablam.lang.diagnostics import Source, Span
+from nablam.lang.layout import Line
+from nablam.lang.listing import Section, lines_of, sections
+from nablam.lang.typed import Typed
+from nablam.passes.pipeline import Step
+
+
+@frozen
+class Selection:
+    """A name, and where the user defines it at the top level, if anywhere."""
+
+    name: str
+    places: tuple[Span, ...]
+
+    def covers(self, span: Span) -> bool:
+        return any(span.source is place.source and place.start <= span.start < place.end for place in self.places)
+
+    def owns(self, section: Section) -> bool:
+        return self.name in section.origins or self.name in _defined(section.item)
+
+    def lines(self, parts: Sequence[Section]) -> list[Line]:
+        """Its functions and the closure types that they are in. Once they are inlined, the code that took them in."""
+        touched = [p for p in parts if not p.library and any(self.covers(at) for line in p.lines for at in line.spans)]
+        if any(map(self.owns, parts)):
+            types = {part.item for part in touched if isinstance(part.item, s.TypeGroup)}
+            return lines_of(part for part in parts if self.owns(part) or part.item in types)
+        if touched:
+            return [Line(f"(* `{self.name}` is now part of the code below *)"), Line(""), *lines_of(touched)]
+        return [Line(f"(* nothing at this stage comes from `{self.name}` *)")]
+
+
+@frozen(slots=False)
+class View:
+    step: Step
+    only: Selection | None = None
+
+    @property
+    def name(self) -> str:
+        return self.step.name
+
+    @property
+    def heading(self) -> str:
+        return heading(self.name)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return sections(self.step.program, is_flat(self.step))
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return self._select(self.sections)
+
+    @cached_property
+    def baseline(self) -> list[Line]:
+        """The lines to compare a later stage with. That has its temporaries folded, which is no work of a pass."""
+        return self._select(sections(self.step.program)) if is_flat(self.step) else self.lines
+
+    def _select(self, parts: Sequence[Section]) -> list[Line]:
+        return self.only.lines(parts) if self.only else lines_of(parts)
+
+
+def views_of(typed: Typed, steps: Iterable[Step], name: str | None = None) -> Iterable[View]:
+    """Each stage, whole or cut down to the definition `name`, which may also be one that a pass has made."""
+    if name is None:
+        return map(View, steps)
+    bindings = [binding for item in typed.written if isinstance(item, s.Let) for binding in item.bindings]
+    only = Selection(name, tuple(binding.span for binding in bindings if name in _bound(binding)))
+    views = [View(step, only) for step in steps]
+    if not only.places and not any(only.owns(part) for view in reversed(views) for part in view.sections):
+        names = {each for view in views for part in view.sections for each in _defined(part.item)}
+        guess = "".join(f"; did you mean `{close}`?" for close in get_close_matches(name, sorted(names), 1))
+        raise Misuse(f"no stage defines `{name}` at the top level{guess}")
+    return views
+
+
+def user_sources(typed: Typed) -> list[Source]:
+    return list(dict.fromkeys(item.span.source for item in typed.written if not item.span.source.builtin))
+
+
+def _bound(binding: s.Binding) -> list[str]:
+    return [node.name for node in s.descendants(binding.pattern) if isinstance(node, s.Name)]
+
+
+def _defined(item: s.Item) -> Iterator[str]:
+    for binding in item.bindings if isinstance(item, s.Let) else ():
+        yield from _bound(binding)
