@@ -77,7 +77,7 @@ def cps(bench: Bench, sizes: Sequence[int] = (20_000, 50_000, 100_000, 200_000))
     yield "Steps", "Time", "Memory", "A step", f"Against {sizes[0]:,} steps", "Target"
     each = []
     for steps in sizes:
-        cost = bench.nablam("pendulum.nab", steps, "--ad", "cps", "--max-depth", 10**7, expect=pendulum_gradient(steps))
+        cost = bench.nablam("pendulum.nab", steps, "--ad", "cps", expect=pendulum_gradient(steps))
         each.append(cost.seconds / steps)
         growth = each[-1] / each[0]
         figures = f"{cost.seconds:.2f} s", f"{cost.mebibytes:.0f} MiB", f"{each[-1] * 1e6:.1f} µs", f"{growth:.2f}"
