@@ -16,8 +16,9 @@ from nablam.lang.diagnostics import Error
 from nablam.lang.literals import LARGEST_INT
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.scope import Scope
+from nablam.lang.type_errors import Unbound
 from nablam.lang.types import BOOL, INT, UNIT, Type, arrow, tuple_of
-from nablam.lang.unify import Kind, Mismatch, Solver
+from nablam.lang.unify import LARGEST_TYPE, Kind, Mismatch, Solver
 
 Bound = dict[str, Var]
 _ANYWHERE = "the context needs"
@@ -31,16 +32,29 @@ class Inference:
     def items(self, items: Sequence[s.Item]) -> list[s.Statement]:
         """Check top-level items, and leave what they define in scope."""
         statements: list[s.Statement] = []
-        for item in items:
+        for position, item in enumerate(items):
             self.named = {}
             if isinstance(item, s.TypeGroup):
                 self.scope.declare(item, self.solver.variants)
                 continue
             try:
                 statements.append(self.statement(item))
-            except Mismatch as failure:
-                raise type_errors.mismatch(self.solver, failure.reason, item, UNIT, UNIT, "") from None
+            except Mismatch:  # Any other reason has been explained where it arose.
+                raise type_errors.too_large(item.span) from None
+            except Unbound as error:
+                later = [name for name in _defined(items[position:]) if name.name == error.name]
+                if later and not item.span.start <= later[0].span.start < item.span.end:
+                    error.advise(f"it is defined later, at {later[0].span}: move that up, or use `let rec … and`")
+                raise
+        self.refuse_large_types(statements)
         return statements
+
+    def refuse_large_types(self, statements: list[s.Statement]) -> None:
+        """A type can still grow after the last look that unification takes at it."""
+        known: dict[int, int] = {}
+        for node in (node for statement in statements for node in s.descendants(statement)):
+            if self.solver.size(node.type, known) > LARGEST_TYPE:
+                raise type_errors.too_large(node.span)
 
     def statement(self, statement: s.Statement) -> s.Statement:
         return self.let(statement) if isinstance(statement, s.Let) else self.infer(statement)
@@ -49,7 +63,7 @@ class Inference:
         try:
             self.solver.unify(expected, found)
         except Mismatch as failure:
-            raise type_errors.mismatch(self.solver, failure.reason, node, found, expected, why) from None
+            raise type_errors.mismatch(self.solver, failure, node, found, expected, why) from None
 
     def infer(self, term: s.Term) -> s.Term:
         return self.check(term, self.solver.fresh())
@@ -157,7 +171,7 @@ class Inference:
         elif term.name in PRIMITIVES:
             found, instance = self.solver.instantiate_primitive(PRIMITIVES[term.name].type), ()
         else:
-            raise Error("type", f"`{term.name}` is not defined", term.span)
+            raise Unbound(f"`{term.name}` is not defined", term.name, term.span, self.scope.names())
         self.expect(term, found, expected, why)
         return s.Name(term.name, scheme.variable if scheme else None, instance, span=term.span, type=found)
 
@@ -165,7 +179,8 @@ class Inference:
         """As in OCaml, a type that is already known picks among constructors of one name."""
         variants, known = self.solver.variants, self.solver.head(expected).name
         if term.name not in self.scope.constructors:
-            raise Error("type", f"there is no constructor `{term.name}`", term.span)
+            known_names = {*self.scope.constructors, *self.scope.names(), "true", "false"}
+            raise Unbound(f"there is no constructor `{term.name}`", term.name, term.span, known_names)
         name, tag = self.scope.constructors[term.name]
         if known != name and known in variants:
             tags = [tag for tag, c in enumerate(variants[known].constructors) if c.name == term.name]
@@ -183,19 +198,26 @@ class Inference:
         function = self.infer(term.function)
         subject, remaining = type_errors.subject(function), function.type
         arguments: list[s.Term] = []
-        for argument in term.arguments:
-            known = self.solver.head(remaining)
-            if known.name != "->" and not (known.is_variable and not self.solver.kinds[known.name]):
-                what = type_errors.describe(self.solver.readable(function.type)[0])
-                fault = f"is given {len(term.arguments)} arguments" if arguments else "is applied to an argument"
-                raise Error("type", f"this is {what}, but it {fault}", function.span)
-            parameter, remaining = self.split(function, "->", 2, remaining, why)
-            arguments.append(self.check(argument, parameter, f"{subject} takes"))
-        match function, arguments:
-            case s.Name("assert"), [s.Literal(False)]:
-                pass  # As in OCaml, `assert false` stands for a value of any type.
-            case _:
-                self.expect(term, remaining, expected, why)
+        previous = None
+        try:
+            for argument in term.arguments:
+                known = self.solver.head(remaining)
+                if known.name != "->" and not (known.is_variable and not self.solver.kinds[known.name]):
+                    raise type_errors.not_a_function(self.solver, term, function, len(arguments), known)
+                parameter, remaining = self.split(function, "->", 2, remaining, why)
+                alike = parameter.is_variable and parameter == previous and type_errors.is_infix(term)
+                arguments.append(
+                    self.check(argument, parameter, f"the left side of {subject} is" if alike else f"{subject} takes")
+                )
+                previous = parameter
+            match function, arguments:
+                case s.Name("assert"), [s.Literal(False)]:
+                    pass  # As in OCaml, `assert false` stands for a value of any type.
+                case _:
+                    self.expect(term, remaining, expected, why)
+        except Error as error:
+            error.hint = type_errors.slip_in_call(self.solver, error, term, function, arguments) or error.hint
+            raise
         return s.Apply(function, tuple(arguments), span=term.span, type=expected)
 
     def function(self, term: s.Lambda, expected: Type, why: str) -> s.Lambda:
@@ -203,7 +225,8 @@ class Inference:
         self.expect(term, arrow(types, result), expected, why)
         with self.scope.nested():
             parameters = self.patterns(term.parameters, types)
-            body = self.check(term.body, result, "the function must return")
+            whose = f"the function that {why}" if why.endswith("` takes") else "the function"
+            body = self.check(term.body, result, f"{whose} must return")
         return s.Lambda(tuple(parameters), body, span=term.span, type=expected)
 
     def cases(self, cases: Sequence[s.Case], scrutinee: Type, expected: Type, why: str) -> tuple[s.Case, ...]:
@@ -256,6 +279,10 @@ class Inference:
                 for variable in bound.values() if let.recursive else ():
                     self.scope.bind(variable)
                 bindings = [self.binding(b, p, let.recursive) for b, p in zip(let.bindings, patterns, strict=True)]
+        except Unbound as error:
+            if error.name in bound and any(isinstance(b.value, s.Lambda | s.Match) for b in let.bindings):
+                error.advise(f"a function that calls itself is defined with `let rec {error.name}`")
+            raise
         finally:
             solver.level -= 1
         general = all(is_value(binding.value) and _is_plain(binding.pattern) for binding in bindings)
@@ -276,6 +303,11 @@ class Inference:
         if recursive and not (isinstance(pattern, s.Name) and isinstance(value, s.Lambda)):
             raise Error("type", "`let rec` defines only functions", binding.span)
         return s.Binding(pattern, value, span=binding.span)
+
+
+def _defined(items: Sequence[s.Item]) -> list[s.Name]:
+    patterns = [binding.pattern for let in items if isinstance(let, s.Let) for binding in let.bindings]
+    return [pattern for pattern in patterns if isinstance(pattern, s.Name)]
 
 
 def _within(why: str) -> str:

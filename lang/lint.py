@@ -6,7 +6,9 @@ from itertools import count
 from nablam.lang import syntax as s
 from nablam.lang.diagnostics import Notice, Span
 from nablam.lang.patterns import ROOT, Decision, Equals, Failure, Leaf, Length, Place, Switch, Tag, Test, decide, leaves
+from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.printer import show_term
+from nablam.lang.type_errors import describe
 from nablam.lang.types import FLOAT, Type, tuple_of
 from nablam.lang.unify import Solver
 
@@ -17,12 +19,22 @@ def warnings(statements: Sequence[s.Statement], solver: Solver) -> Iterator[Noti
     for node in (node for statement in statements for node in s.descendants(statement)):
         if isinstance(node, s.Match):
             yield from _coverage(node.cases, node.span, solver)
+        if isinstance(node, s.Name):
+            yield from _constant_input(node, solver)
         patterns = (
             (node.pattern,) if isinstance(node, s.Binding) else node.parameters if isinstance(node, s.Lambda) else ()
         )
         for pattern in patterns:
             if not isinstance(pattern, s.Name):
                 yield from _coverage([s.Case(pattern, None, pattern)], pattern.span, solver)
+
+
+def _constant_input(name: s.Name, solver: Solver) -> Iterator[Notice]:
+    if (name.instance and solver.differentiated(name.binder.type)) if name.binder else name.name in DERIVATIVES:
+        type_ = solver.resolve(name.type).arguments[0].arguments[0]
+        if "float" not in solver.inside(type_) and not solver.variables([type_]):
+            message = f"the input of this derivative is {describe(solver.readable(type_)[0])}, which holds no float"
+            yield Notice(message, name.span, "only floats have derivatives; everything else is copied from the input")
 
 
 def _coverage(cases: Sequence[s.Case], span: Span, solver: Solver) -> Iterator[Notice]:

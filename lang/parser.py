@@ -6,17 +6,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
 from lark import Lark, Token, UnexpectedInput
 from platformdirs import user_cache_path
 
 from nablam.lang import syntax as s
 from nablam.lang.diagnostics import Error, Fault, Source, Span
 from nablam.lang.literals import read_int, unquote
-from nablam.lang.syntax_errors import explain
+from nablam.lang.syntax_errors import Unfinished, explain, unclosed_brackets
 from nablam.lang.types import Constructor, Type
 
 _COMMENT_OR_STRING = re.compile(r'\(\*|"[^"\\]*(?:\\.[^"\\]*)*"|\A#!.*?$', re.DOTALL | re.MULTILINE)
 _COMMENT_BRACKET = re.compile(r"\(\*|\*\)")
+_UNDECODED = re.compile("[\ud800-\udfff]")  # What Python makes of bad bytes in arguments and on standard input.
 
 
 def parse(source: Source, start: int = 0, end: int | None = None) -> list[s.Item | s.Use]:
@@ -33,11 +35,17 @@ def parse_type(text: str) -> Type:
 
 
 def _parse(whole: Span, start: str) -> Any:
+    def at(start: int, end: int) -> Span:
+        return Span(whole.source, whole.start + start, whole.start + end)
+
     text = _blank_comments(whole)
+    if found := _UNDECODED.search(text):
+        raise Error("syntax", "this is not UTF-8", at(*found.span()), "save or send the text as UTF-8")
+    unclosed_brackets(text, at)
     try:
         tree = _lark().parse(text, start=start)
     except UnexpectedInput as failure:
-        raise explain(failure, whole, text) from None
+        raise explain(failure, _lark(), text, at) from None
     return _Builder(whole).build(tree)
 
 
@@ -71,7 +79,7 @@ def _blank_comments(whole: Span) -> str:
             if not bracket:
                 opener = Span(whole.source, whole.start + found.start(), whole.start + found.end())
                 hint = "multiplication as a value is `( * )`" if text.startswith("(*)", found.start()) else ""
-                raise Error("syntax", "this comment is never closed", opener, hint)
+                raise Unfinished("syntax", "this comment is never closed", opener, hint)
             end, depth = bracket.end(), depth + (1 if bracket[0] == "(*" else -1)
         pieces += [text[position : found.start()], found[0] if found[0][0] == '"' else " " * (end - found.start())]
         position = end
@@ -218,7 +226,7 @@ class _Builder:
         return s.Literal(None, span=self.span(opener, closer))
 
     def on_group(self, opener: Token, term: s.Term, closer: Token) -> s.Term:
-        return s.map_children(term, lambda child: child, span=self.span(opener, closer))
+        return evolve(term, span=self.span(opener, closer))
 
     def on_annotated(self, opener: Token, term: s.Term, annotation: Type, closer: Token) -> s.Annotated:
         return s.Annotated(term, annotation, span=self.span(opener, closer))

@@ -1,7 +1,9 @@
 """What names mean at a point in a program: values, constructors and types, and the declaration of new types."""
 
-from collections.abc import Callable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from attrs import define, evolve, field, frozen
 
@@ -10,6 +12,7 @@ from nablam.lang.core import Var
 from nablam.lang.diagnostics import Error, Span
 from nablam.lang.graphs import components
 from nablam.lang.names import Names
+from nablam.lang.type_errors import Unbound, too_large
 from nablam.lang.types import (
     BUILTIN_ARITIES,
     BUILTIN_VARIANTS,
@@ -47,16 +50,20 @@ def _builtin_constructors() -> dict[str, tuple[str, int]]:
 
 @define
 class Scope:
-    """`outer` looks up the values that this scope does not define: the library's."""
+    """`outer` looks up the values that this scope does not define: the library's. `outer_names` lists them."""
 
     outer: Callable[[str], Scheme | None]
     values: dict[str, Scheme] = field(factory=dict)
     types: dict[str, TypeName] = field(factory=_builtin_types)
     constructors: dict[str, tuple[str, int]] = field(factory=_builtin_constructors)
+    outer_names: Iterable[str] = ()
     _hidden: list[tuple[str, Scheme | None]] = field(factory=list, init=False)
 
     def copy(self) -> "Scope":
-        return Scope(self.outer, dict(self.values), dict(self.types), dict(self.constructors))
+        return evolve(self, values=dict(self.values), types=dict(self.types), constructors=dict(self.constructors))
+
+    def names(self) -> set[str]:
+        return {*self.values, *self.outer_names}
 
     def find(self, name: str) -> Scheme | None:
         return self.values.get(name) or self.outer(name)
@@ -87,7 +94,7 @@ class Scope:
         if written.name in ("*", "->"):
             return Type(written.name, arguments)
         if written.name not in self.types:
-            raise Error("type", f"there is no type `{written.name}`", span)
+            raise Unbound(f"there is no type `{written.name}`", written.name, span, self.types)
         named = self.types[written.name]
         if len(named.parameters) != len(arguments):
             count = len(named.parameters)
@@ -95,15 +102,15 @@ class Scope:
             raise Error("type", message, span)
         meaning = substitute(named.meaning, dict(zip(named.parameters, arguments, strict=True)))
         if len(names_in([meaning])) > LARGEST_TYPE:
-            raise Error("type", f"this type has more than {LARGEST_TYPE:,} parts", span)
+            raise too_large(span)
         return meaning
 
     def declare(self, group: s.TypeGroup, variants: Variants) -> None:
         """Bring a `type … and …` into scope, and add its variants to `variants`."""
         _refuse_repeats([(d.name, d.span) for d in group.definitions], "type")
-        known = {*self.types, *(definition.name for definition in group.definitions)}
+        known = ChainMap[str, Any](self.types, {d.name: d for d in group.definitions})
         definitions = {d.name: _settle_lone_name(d, known) for d in group.definitions}
-        taken = Names({*variants, *BUILTIN_ARITIES})
+        taken = Names(ChainMap[str, Any](variants, BUILTIN_ARITIES))
         unique = {name: taken.fresh(name) for name, d in definitions.items() if not isinstance(d.body, Type)}
         for name in unique:
             parameters = definitions[name].parameters
@@ -134,7 +141,7 @@ class Scope:
         return self.resolve(written, parameter, definition.span)
 
 
-def _settle_lone_name(definition: s.TypeDefinition, types: set[str]) -> s.TypeDefinition:
+def _settle_lone_name(definition: s.TypeDefinition, types: Container[str]) -> s.TypeDefinition:
     """In `type t = A`, the name `A` is an alias if another type has that name, and otherwise a constructor."""
     match definition.body:
         case Type(name, ()) if name[0].isupper() and (name not in types or name == definition.name):

@@ -5,8 +5,9 @@ from attrs import evolve, frozen
 from nablam.lang import syntax as s
 from nablam.lang.diagnostics import Error, Notice, Source, Span
 from nablam.lang.infer import Inference
-from nablam.lang.library import Library
+from nablam.lang.library import PRELUDE, Library, contents
 from nablam.lang.lint import warnings
+from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.scope import Scope
 from nablam.lang.sources import parse_with_uses
 from nablam.lang.type_errors import describe
@@ -27,7 +28,7 @@ class Typed:
     def signatures(self) -> list[tuple[str, Type]]:
         """Each top-level name with its type."""
         return [
-            (variable.name, self.library.solver.readable(variable.type)[0])
+            (variable.name, self.library.solver.readable(variable.type, weak=True)[0])
             for let in self.statements
             if isinstance(let, s.Let)
             for binding in let.bindings
@@ -58,8 +59,14 @@ def check_expression(source: Source) -> Typed:
     return evolve(typed, statements=[*statements, printing])
 
 
+def top_scope(library: Library) -> Scope:
+    """What a program sees before its first definition."""
+    names = [name for name in (*contents(PRELUDE).definitions, *PRIMITIVES) if name[0].isalpha() and name[-1] != "."]
+    return Scope(library.find, outer_names=[name for name in names if name not in ("mod", "assert")])
+
+
 def check_items(items: list[s.Item]) -> Typed:
     library = Library()
-    statements = Inference(library.solver, Scope(library.find)).items(items)
+    statements = Inference(library.solver, top_scope(library)).items(items)
     library.solver.settle()
     return Typed(items, statements, library)

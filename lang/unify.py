@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Flag, auto
 
-from nablam.lang.types import FLOAT, INT, Type, Variants, holding, names_in, substitute
+from nablam.lang.graphs import reachable
+from nablam.lang.types import FLOAT, INT, Type, Variants, names_in, substitute
 
 LARGEST_TYPE = 20_000
 
@@ -19,7 +20,7 @@ class Kind(Flag):
 
 
 class Mismatch(Exception):
-    """Two types do not unify. `reason` is `differ`, `infinite`, `number`, `data` or `large`."""
+    """Two types do not unify. `reason` is `differ`, `infinite`, `number`, `data`, `input` or `large`."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -34,7 +35,8 @@ class Solver:
         self.levels: dict[str, int] = {}
         self.kinds: dict[str, Kind] = {}
         self.level = 0
-        self._data: dict[str, bool] = {"->": False, "ref": False}
+        self.titles: dict[str, str] = {}  # What people call a declared type, where that is not its unique name.
+        self._data: dict[str, bool] = {}
 
     def fresh(self, kind: Kind = Kind.ANY, level: int | None = None) -> Type:
         name = f"'{len(self.levels)}"
@@ -70,18 +72,29 @@ class Solver:
         return parts
 
     def unify(self, left: Type, right: Type) -> None:
-        left, right = self.head(left), self.head(right)
-        if left is right or (left.is_variable and left.name == right.name):
-            return
-        if left.is_variable:
-            self._bind(left.name, right)
-        elif right.is_variable:
-            self._bind(right.name, left)
-        elif left.name != right.name or len(left.arguments) != len(right.arguments):
-            raise Mismatch("differ")
-        else:
-            for one, other in zip(left.arguments, right.arguments, strict=True):
-                self.unify(one, other)
+        pairs = [(left, right)]
+        for _ in range(LARGEST_TYPE + 1):
+            if not pairs:
+                return
+            left, right = map(self.head, pairs.pop())
+            if left is right or (left.is_variable and left.name == right.name):
+                continue
+            if left.is_variable:
+                self._bind(left.name, right)
+            elif right.is_variable:
+                self._bind(right.name, left)
+            elif left.name != right.name or len(left.arguments) != len(right.arguments):
+                raise Mismatch("differ")
+            else:
+                pairs += zip(left.arguments[::-1], right.arguments[::-1], strict=True)
+        raise Mismatch("large")
+
+    def size(self, type_: Type, known: dict[int, int]) -> int:
+        """How many nodes a type has. `known` keeps what is shared from being counted again."""
+        type_ = self.head(type_)
+        if type_.arguments and id(type_) not in known:
+            known[id(type_)] = 1 + sum([self.size(argument, known) for argument in type_.arguments])
+        return known.get(id(type_), 1)
 
     def _bind(self, name: str, type_: Type) -> None:
         kind, level = self.kinds[name], self.levels[name]
@@ -95,13 +108,23 @@ class Solver:
                 if kind:
                     self.kinds[part.name] |= kind
             elif kind and not self._is_data(part.name):
-                raise Mismatch("data")
+                raise Mismatch("input" if Kind.INPUT in kind else "data")
         self.links[name] = type_
 
     def _is_data(self, name: str) -> bool:
         if name not in self._data:
-            self._data[name] = name not in self.variants or not holding(self.variants, "->", "ref")(Type(name))
+            self._data[name] = self.inside(Type(name)).isdisjoint({"->", "ref"})
         return self._data[name]
+
+    def inside(self, type_: Type) -> set[str]:
+        """The names of the types that a value of a resolved type may hold."""
+        return set(reachable(names_in([type_]), lambda n: self.variants[n].mentions() if n in self.variants else ()))
+
+    def differentiated(self, scheme: Type) -> Type | None:
+        """For a function like `grad`, the type of the function that it takes first."""
+        scheme = self.head(scheme)
+        first = self.resolve(scheme.arguments[0]) if scheme.name == "->" else scheme
+        return first if first.name == "->" and Kind.INPUT in self.kinds.get(first.arguments[0].name, Kind.ANY) else None
 
     def variables(self, types: Iterable[Type]) -> list[str]:
         """The unknowns in `types`."""
@@ -121,7 +144,7 @@ class Solver:
         if not quantified:
             return type_, ()
         instance = {name: self.fresh(self.kinds[name]) for name in quantified}
-        return substitute(self._resolve(type_), instance), tuple(instance.values())
+        return substitute(self.resolve(type_), instance), tuple(instance.values())
 
     def instantiate_primitive(self, type_: Type) -> Type:
         kinds = {"'n": Kind.DATA | Kind.NUMBER, "'d": Kind.DATA, "'e": Kind.DATA, "'x": Kind.DATA | Kind.INPUT}
@@ -139,21 +162,25 @@ class Solver:
                 self.links[name] = self.default(name)
 
     @contextmanager
-    def undone_on_failure(self) -> Iterator[None]:
-        """Forget what a failed entry has taught about the variables that were there before it."""
-        links, kinds = dict(self.links), dict(self.kinds)
+    def undone(self, unless_whole: bool = False) -> Iterator[None]:
+        """Forget afterwards what has been learnt about the variables that were there before, or only on a failure."""
+        links, kinds, keep = dict(self.links), dict(self.kinds), False
         try:
             yield
-        except BaseException:
-            self.level = 0
-            self.links = {name: link for name, link in self.links.items() if name not in kinds} | links
-            self.kinds |= kinds
-            raise
+            keep = unless_whole
+        finally:
+            if not keep:
+                self.level = 0
+                self.links = {name: link for name, link in self.links.items() if name not in kinds} | links
+                self.kinds |= kinds
 
-    def readable(self, *types: Type) -> list[Type]:
-        """The types with their variables renamed for people: `'a`, `'b`, and `'num` for a number."""
+    def readable(self, *types: Type, weak: bool = False) -> list[Type]:
+        """The types with their variables renamed for people: `'a`, `'b`, and `'num` for a number.
+
+        With `weak`, a top-level variable that stands for one type, not yet known, is `'_a`.
+        """
         resolved = [self.resolve(type_) for type_ in types]
-        names: dict[str, Type] = {}
+        names: dict[str, str] = {}
         numbers = 0
         for name in dict.fromkeys(name for name in names_in(resolved) if name[0] == "'"):
             if Kind.NUMBER in self.kinds[name]:
@@ -162,5 +189,9 @@ class Solver:
             else:
                 round_, letter = divmod(len(names) - numbers, 26)
                 stem = f"{chr(ord('a') + letter)}{round_ or ''}"
-            names[name] = Type(f"'{stem}")
-        return [substitute(type_, names) for type_ in resolved]
+            names[name] = f"'_{stem}" if weak and self.levels[name] == 0 else f"'{stem}"
+        return [_renamed(type_, names | self.titles) for type_ in resolved]
+
+
+def _renamed(type_: Type, names: dict[str, str]) -> Type:
+    return Type(names.get(type_.name, type_.name), tuple([_renamed(argument, names) for argument in type_.arguments]))

@@ -5,7 +5,8 @@ from nablam.lang.types import Type, Variants, tuple_of
 from nablam.runtime.tagged import real
 from nablam.runtime.values import Value, items_of
 
-MOST_PARTS = 200
+MOST_PARTS = 100
+LONGEST_STRING = 400
 
 
 def display(value: Value, type_: Type, variants: Variants) -> str:
@@ -31,6 +32,8 @@ def display(value: Value, type_: Type, variants: Variants) -> str:
                 return f"[{each(items_of(value), type_.arguments[0])}]"
             case "array":
                 return f"[|{each(value, type_.arguments[0])}|]"
+            case "string" if len(value) > LONGEST_STRING:
+                return f"{show_scalar(value[:LONGEST_STRING])}… {len(value) - LONGEST_STRING:,} more"
             case "ref":
                 text = f"ref {show(value[0], type_.arguments[0], True)}"
             case name if name in variants:
