@@ -35,7 +35,7 @@ class Inference:
         for position, item in enumerate(items):
             self.named = {}
             if isinstance(item, s.TypeGroup):
-                self.scope.declare(item, self.solver.variants)
+                self.scope.declare(item, self.solver.variants, self.solver.type_names)
                 continue
             try:
                 statements.append(self.statement(item))

@@ -105,12 +105,11 @@ class Scope:
             raise too_large(span)
         return meaning
 
-    def declare(self, group: s.TypeGroup, variants: Variants) -> None:
+    def declare(self, group: s.TypeGroup, variants: Variants, taken: Names) -> None:
         """Bring a `type … and …` into scope, and add its variants to `variants`."""
         _refuse_repeats([(d.name, d.span) for d in group.definitions], "type")
         known = ChainMap[str, Any](self.types, {d.name: d for d in group.definitions})
         definitions = {d.name: _settle_lone_name(d, known) for d in group.definitions}
-        taken = Names(ChainMap[str, Any](variants, BUILTIN_ARITIES))
         unique = {name: taken.fresh(name) for name, d in definitions.items() if not isinstance(d.body, Type)}
         for name in unique:
             parameters = definitions[name].parameters

@@ -1,11 +1,14 @@
 """Type variables and their unification, with levels for generalisation and kinds for overloading."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Flag, auto
+from typing import Any
 
 from nablam.lang.graphs import reachable
-from nablam.lang.types import FLOAT, INT, Type, Variants, names_in, substitute
+from nablam.lang.names import Names
+from nablam.lang.types import BUILTIN_ARITIES, FLOAT, INT, Type, Variants, names_in, substitute
 
 LARGEST_TYPE = 20_000
 
@@ -31,12 +34,13 @@ class Solver:
 
     def __init__(self, variants: Variants) -> None:
         self.variants = variants
+        self.type_names = Names(ChainMap[str, Any](variants, BUILTIN_ARITIES))
         self.links: dict[str, Type] = {}
         self.levels: dict[str, int] = {}
         self.kinds: dict[str, Kind] = {}
         self.level = 0
         self.titles: dict[str, str] = {}  # What people call a declared type, where that is not its unique name.
-        self._data: dict[str, bool] = {}
+        self._data: dict[str, bool] = {"->": False, "ref": False}
 
     def fresh(self, kind: Kind = Kind.ANY, level: int | None = None) -> Type:
         name = f"'{len(self.levels)}"
@@ -113,12 +117,16 @@ class Solver:
 
     def _is_data(self, name: str) -> bool:
         if name not in self._data:
-            self._data[name] = self.inside(Type(name)).isdisjoint({"->", "ref"})
+            self._data[name] = all(self._data.get(inner, True) for inner in self.inside(Type(name), self._data))
         return self._data[name]
 
-    def inside(self, type_: Type) -> set[str]:
+    def inside(self, type_: Type, unopened: Container[str] = ()) -> Iterable[str]:
         """The names of the types that a value of a resolved type may hold."""
-        return set(reachable(names_in([type_]), lambda n: self.variants[n].mentions() if n in self.variants else ()))
+
+        def held(name: str) -> list[str]:
+            return self.variants[name].mentions() if name in self.variants and name not in unopened else []
+
+        return reachable(names_in([type_]), held)
 
     def differentiated(self, scheme: Type) -> Type | None:
         """For a function like `grad`, the type of the function that it takes first."""

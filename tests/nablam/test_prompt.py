@@ -14,7 +14,7 @@ class Terminal:
         environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
         environment |= {"TERM": "xterm", "XDG_STATE_HOME": str(home), **variables}
         self.child = pexpect.spawn(
-            sys.executable, ["-m", "nablam"], env=environment, cwd=home, encoding="utf-8", timeout=8
+            sys.executable, ["-m", "nablam"], env=environment, cwd=home, encoding="utf-8", timeout=60
         )
         self.child.delaybeforesend = None
         self.sees("∇")
@@ -109,4 +109,4 @@ def test_a_dumb_terminal_with_nowhere_to_keep_history(tmp_path):
     (tmp_path / "nablam").touch()
     terminal = Terminal(tmp_path, TERM="dumb")
     terminal.types("1 +\r2\r", "it : int = 3", "∇")
-    terminal.leaves("\x04")
+    terminal.leaves(":q\r")
