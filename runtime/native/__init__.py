@@ -1,1 +1,13 @@
-"""The C back end."""
+"""The C back end: the last stage as C, built by the system's compiler and run in this process."""
+
+from nablam.lang.core import Program
+from nablam.runtime.native.build import CompilerUnavailable
+from nablam.runtime.native.emit import NotFirstOrder, translate
+from nablam.runtime.native.execution import prepare, run
+
+__all__ = ["CompilerUnavailable", "NotFirstOrder", "c_source", "prepare", "run"]
+
+
+def c_source(program: Program) -> str:
+    """The program as C, written in the terms of `nablam.h`, which lies beside this file."""
+    return translate(program).source

@@ -1,0 +1,138 @@
+"""Running a compiled program, and serving it: input, output and every error message are the interpreter's own."""
+
+import ctypes
+import os
+import resource
+import signal
+import struct
+import threading
+import weakref
+from collections.abc import Callable
+from ctypes import c_char_p, c_int, c_int64, c_void_p, memmove, string_at
+from functools import cache
+
+from nablam.lang.core import Binding, Prim, Program
+from nablam.lang.diagnostics import NOWHERE, Error, Span
+from nablam.lang.primitives import PRIMITIVES
+from nablam.lang.types import FLOAT, STRING, UNIT, Type
+from nablam.runtime.machine import Machine
+from nablam.runtime.native.build import load
+from nablam.runtime.native.emit import translate
+from nablam.runtime.operations import checked_size, primitive_node
+from nablam.runtime.values import Node, Value
+
+DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS = range(8)  # As in nablam.h.
+STACK_FOR_A_CALL, LEAST_STACK = 2**12, 2**28  # Bytes of address space, which cost nothing until they are used.
+_WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
+
+
+class _Run(ctypes.Structure):
+    _fields_ = (
+        *[(name, c_int64) for name in ("why", "at")],
+        ("words", c_int64 * 4),
+        *[(name, c_int64) for name in ("float_ops", "refs", "least_room", "held", "interrupted")],
+        *[(name, c_int64) for name in ("taken", "taken_end", "given", "given_count")],
+    )
+
+
+def run(program: Program, machine: Machine) -> None:
+    """Compile the last stage of a program, or find it in the cache, and run it."""
+    prepare(program, machine)()
+
+
+def prepare(program: Program, machine: Machine) -> Callable[[], None]:
+    """A function that runs the program afresh at each call, without the GIL. One thread at a time may call it."""
+    return Execution(program, machine)
+
+
+class Execution:
+    """After a call, `left` is the bytes that the run still held. Without pools, only cycles count in it."""
+
+    def __init__(self, program: Program, machine: Machine) -> None:
+        source, self.places, layout = translate(program, machine.counts is not None, machine.trap_nan)
+        self.shapes = {type_: number for number, (type_, _) in enumerate(layout.shapes)}
+        self.machine, self.room, self.left = machine, min(machine.max_depth, 2**62), 0
+        self.node = cache(lambda binding: _node(binding, machine))
+        self.library = library = load(source)
+        library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64), c_void_p
+        library.start.argtypes = (c_void_p, c_int, c_char_p, c_int64)
+        library.make_array.argtypes, library.make_array.restype = (c_void_p, c_int, c_int64), c_void_p
+        # The system grants more memory than it has, and kills the process that uses it. So the run stops short.
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
+        memory = memory if allowed == resource.RLIM_INFINITY else min(memory, allowed)
+        stack = min(LEAST_STACK + STACK_FOR_A_CALL * self.room, memory // 4)
+        self.handle = c_void_p(library.create(self.room, stack, memory // 3 * 2))
+        if not self.handle.value:
+            raise _out_of_memory(NOWHERE)
+        self.state = _Run.from_address(self.handle.value)
+        weakref.finalize(self, library.dispose, self.handle).atexit = False  # A daemon thread may still be in it.
+
+    def __call__(self) -> None:
+        library, handle, state, machine = self.library, self.handle, self.state, self.machine
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        try:
+            why = library.start(handle, on_main_thread, b"", 0)
+            while why != DONE and not state.interrupted:
+                self._serve(why, self.places[state.at])
+                why = library.resume(handle, on_main_thread)
+            if state.interrupted:
+                signal.raise_signal(signal.SIGINT)  # For Python's own handler.
+                raise KeyboardInterrupt
+        finally:
+            self.left = state.held
+            library.clear(handle)
+            if (counts := machine.counts) is not None:
+                counts.update(float_ops=state.float_ops, refs=state.refs)
+                counts["peak_depth"] = max(counts["peak_depth"], self.room - state.least_room)
+
+    def _serve(self, why: int, binding: Binding) -> None:
+        """Run a primitive for the program, or raise its error."""
+        words, span = self.state.words, binding.span
+        if why == PRIMITIVE:
+            operands = [_read(words[i], argument.type) for i, argument in enumerate(binding.arguments)]
+            words[0] = self._word(self.node(binding)([0, *operands]), binding.target.type, span)
+            return
+        if why == BAD_SIZE:
+            checked_size(words[0], span)
+        if why == OUT_OF_BOUNDS:  # A range stands in for the array: only its length matters.
+            _node(binding, self.machine)([0, range(words[1]), words[0], None])
+        if why == TOO_DEEP:
+            raise self.machine.too_deep(span)
+        if why == NO_STACK:
+            raise Error("runtime", "the recursion is too deep for this machine's memory", span)
+        raise _out_of_memory(span)
+
+    def _word(self, value: Value, type_: Type, span: Span) -> int:
+        if type_ == FLOAT:
+            return int(_WORD.unpack(_DOUBLE.pack(value))[0])
+        if type_ == STRING:
+            data = value.encode(errors="surrogatepass")
+        elif type_.name != "array":
+            return 0 if type_ == UNIT else int(value)
+        elif type_.arguments == (FLOAT,):
+            data = struct.pack(f"{len(value)}d", *value)
+        else:
+            data = struct.pack(f"{len(value)}q", *[self._word(item, type_.arguments[0], span) for item in value])
+        address: int = self.library.make_array(self.handle, self.shapes[type_], len(data if type_ == STRING else value))
+        if not address:
+            raise _out_of_memory(span)
+        memmove(address + 16, data, len(data))
+        return address
+
+
+def _node(binding: Binding, machine: Machine) -> Node:
+    assert isinstance(binding.operator, Prim)
+    slots = range(1, 1 + len(binding.arguments))
+    return primitive_node(PRIMITIVES[binding.operator.name], slots, binding.span, machine, on_tagged=False)
+
+
+def _read(word: int, type_: Type) -> Value:
+    if type_ == STRING:
+        address = word & -2
+        return string_at(address + 16, c_int64.from_address(address + 8).value).decode(errors="surrogatepass")
+    return _DOUBLE.unpack(_WORD.pack(word))[0] if type_ == FLOAT else None if type_ == UNIT else word
+
+
+def _out_of_memory(span: Span) -> Error:
+    return Error("runtime", "the program is out of memory", span)

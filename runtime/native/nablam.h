@@ -1,0 +1,171 @@
+/* What generated code is written in. It includes no system header, so no name of the user's can meet one of theirs.
+
+   A scalar is one word and a tuple is a struct, passed by value. Everything else is a pointer to an object that
+   starts with a Header. An odd pointer is a constant and has no count: a constructor without fields, or a literal. */
+
+typedef long Int;
+typedef long Bool;
+typedef long Unit;
+typedef long long Length;           /* Types of their own, so that the compiler knows that a store */
+typedef unsigned long long Header;  /* to an item changes neither. */
+_Static_assert(sizeof(Int) == 8 && sizeof(void *) == 8, "Nablam needs a 64-bit machine");
+
+enum { false, true };
+enum { ONE = 1 << 16 };             /* A header is count * ONE + shape. */
+enum { LARGEST_POOLED = 512, LARGEST_ARRAY = 1 << 28 };
+enum { DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS };  /* Why a run stops. */
+
+typedef struct { Header header; } Variant;
+typedef struct { Header header; Length length; char items[]; } String;
+typedef union { Int i; double f; void *p; } Word;
+
+/* The size in bytes of an object, or of one item of an array, and which of its words are pointers. */
+typedef struct { int size, is_array, count; const int *pointers; } Shape;
+extern const Shape shapes[];
+
+/* All the state of one run. Python mirrors the fields down to `given_count`. */
+typedef struct {
+    Int why, at;                    /* `at` is the number of an operation, whose place in the source Python knows. */
+    Word words[4];                  /* Its operands, and then its result. */
+    Int float_ops, refs, least_room, held, interrupted;
+    const Word *taken, *taken_end;  /* What a caller in Python hands in, and gets back. */
+    Word *given;
+    Int given_count, given_limit;
+    char *stack_limit, *fresh, *fresh_end;
+    Header *pools[LARGEST_POOLED / 8 + 1];
+} Run;
+
+#define INLINE static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define INFINITY __builtin_inf()
+#define NAN __builtin_nan("")
+
+double sin(double), cos(double), tan(double), asin(double), acos(double), atan(double), atan2(double, double);
+double sinh(double), cosh(double), tanh(double), exp(double), expm1(double), log(double), log1p(double);
+double sqrt(double), floor(double), ceil(double), fabs(double), pow(double, double), hypot(double, double);
+
+/* ---- In runtime.c ---- */
+
+void program(Run *run, Int room);  /* But for this one, which is generated. */
+Word ask(Run *run, int at, int count, const Word *operands);  /* Have the interpreter run a primitive. */
+__attribute__((cold, noreturn)) void stop(Run *run, int at, int why, Int a, Int b);
+__attribute__((malloc, returns_nonnull)) void *allocate(Run *run, int at, Int size);
+void destroy(Run *run, Header *object);
+void more_given(Run *run, int at);
+Int compare(String *a, String *b);
+String *join(Run *run, int at, String *a, String *b);
+String *concatenate(Run *run, int at, String *separator, Variant *texts);
+String *string_of_int(Run *run, int at, Int n);
+
+#define ASK(at, ...) ask(run, at, sizeof (Word[]){__VA_ARGS__} / sizeof(Word), (Word[]){__VA_ARGS__})
+#define FAIL(at, message) stop(run, at, PRIMITIVE, (Int)(message), 0)
+
+/* ---- Objects ---- */
+
+#define CONSTANT(shape) ((Variant *)((Int)(shape) * 2 + 1))
+#define TEXT(bytes) __extension__({ \
+    static const struct { Header header; Length length; char items[sizeof bytes]; } literal = \
+        {0, sizeof bytes - 1, bytes}; \
+    (String *)((Int)&literal + 1); })
+#define SOLE_TAG(value, shape) (is_constant(value) ? (int)((Int)(value) >> 1) : (shape))
+#define AS(constructor, value) ((struct constructor *)(value))
+
+INLINE Bool is_constant(const void *value) { return (Int)value & 1; }
+INLINE int tag(Variant *value) { return is_constant(value) ? (Int)value >> 1 : *(Header *)value % ONE; }
+INLINE void retain(void *value) { if (!is_constant(value)) *(Header *)value += ONE; }
+
+INLINE void release(Run *run, void *value) {
+    if (!is_constant(value) && (*(Header *)value -= ONE) < ONE) destroy(run, value);
+}
+
+/* The header of a free object links it to the next one of its size. */
+INLINE void *new_object(Run *run, int at, int shape, Int size) {
+    Header *object = run->pools[size <= LARGEST_POOLED ? size / 8 : 0];
+    if (object) {
+        run->pools[size / 8] = (Header *)*object;
+    } else if (size <= LARGEST_POOLED && size <= run->fresh_end - run->fresh) {
+        object = (Header *)run->fresh;
+        run->fresh += size;
+    } else {
+        object = allocate(run, at, size);
+    }
+    *object = ONE + shape;
+    return object;
+}
+
+#define NEW(at, shape, ...) __extension__({ \
+    struct shape *made_ = new_object(run, at, shape, sizeof(struct shape)); \
+    *made_ = (struct shape){ONE + shape, __VA_ARGS__}; \
+    (void *)made_; })
+
+#define NEW_ARRAY(at, shape, size) __extension__({ \
+    if (RARELY((unsigned long)(size) > LARGEST_ARRAY)) stop(run, at, BAD_SIZE, size, 0); \
+    struct shape *made_ = allocate(run, at, sizeof *made_ + (size) * sizeof *made_->items); \
+    *(Header *)made_ = ONE + shape; \
+    made_->length = (size); \
+    made_; })
+
+#define FILL(array, type, ...) \
+    __builtin_memcpy((array)->items, (type const[]){__VA_ARGS__}, sizeof (type const[]){__VA_ARGS__})
+
+/* ---- Control ---- */
+
+/* `room` is how many calls deeper the recursion may go. */
+INLINE Int deeper(Run *run, int at, Int room) {
+    if (RARELY(room <= 0)) stop(run, at, TOO_DEEP, 0, 0);
+    return room - 1;
+}
+
+INLINE Int recurse(Run *run, int at, Int room) {
+    if (RARELY((char *)__builtin_frame_address(0) < run->stack_limit)) stop(run, at, NO_STACK, 0, 0);
+    return deeper(run, at, room);
+}
+
+/* These end even if `last` is the largest or the smallest int. */
+#define FOR_UP(i, first, last) for (Int i = (first), more_ = i <= (last); more_; more_ = i++ != (last))
+#define FOR_DOWN(i, first, last) for (Int i = (first), more_ = i >= (last); more_; more_ = i-- != (last))
+
+#define WITHIN(array, i) ((unsigned long)(i) < (unsigned long)(array)->length)
+#define CHECK(at, array, i) if (RARELY(!WITHIN(array, i))) stop(run, at, OUT_OF_BOUNDS, i, (array)->length)
+
+/* A loop in two copies. If `safe` shows that no CHECK_HOISTED in it can fail, the copy without them runs. */
+#define HOIST(safe, ...) if (safe) { enum { hoisted = true }; __VA_ARGS__ } else { enum { hoisted = false }; __VA_ARGS__ }
+#define CHECK_HOISTED(at, array, i) if (!hoisted) CHECK(at, array, i)
+#define SPANS(array, first, last) (WITHIN(array, first) && WITHIN(array, last))
+#define SMALL(n) ((unsigned long)(n) < 1UL << 31)
+
+/* ---- Primitives ---- */
+
+INLINE Int quotient(Run *run, int at, Int a, Int b) {
+    if (RARELY(b == 0)) stop(run, at, PRIMITIVE, a, b);
+    return b == -1 ? -a : a / b;
+}
+
+INLINE Int modulo(Run *run, int at, Int a, Int b) {
+    if (RARELY(b == 0)) stop(run, at, PRIMITIVE, a, b);
+    return b == -1 ? 0 : a % b;
+}
+
+INLINE Int int_of_float(Run *run, int at, double x) {
+    if (RARELY(!(x >= -0x1p63 && x < 0x1p63))) stop(run, at, PRIMITIVE, (Word){.f = x}.i, 0);
+    return (Int)x;
+}
+
+INLINE double times(double a, double b) {
+    double product = a * b;
+    return RARELY(product != product) && (a == 0 || b == 0) ? 0.0 : product;
+}
+
+INLINE double smaller(double a, double b) { return a <= b || a != a ? a : b; }
+INLINE double larger(double a, double b) { return a >= b || a != a ? a : b; }
+
+INLINE Word take_word(Run *run, int at) {
+    if (RARELY(run->taken == run->taken_end)) stop(run, at, NO_WORDS, 0, 0);
+    return *run->taken++;
+}
+
+INLINE Unit give_word(Run *run, int at, Word word) {
+    if (RARELY(run->given_count == run->given_limit)) more_given(run, at);
+    run->given[run->given_count++] = word;
+    return 0;
+}

@@ -1,0 +1,115 @@
+"""Which variables hold a count of their own, and which borrow.
+
+A field borrows from its whole. So does an array's item or a ref's value, unless something later in the block may
+overwrite a cell of that type. A parameter borrows from the caller, unless a tail call hands it a new value.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Function, Var
+from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.types import Type
+from nablam.runtime.native.layout import Layout
+
+READS, WRITES = (c.Prim("!"), c.Prim(".()")), (c.Prim(":="), c.Prim(".()<-"))
+Owners = dict[Var, None]  # An ordered set.
+
+
+def tail_calls(block: Block) -> Iterator[tuple[Function, Binding]]:
+    if block.tail and isinstance(block.tail.operator, c.Call):
+        yield block.tail.operator.function, block.tail
+    elif block.tail and isinstance(block.tail.operator, c.If | c.Match):
+        for branch in block.tail.blocks:
+            yield from tail_calls(branch)
+
+
+class Ownership:
+    """`groups` are the functions that tail-call each other in a circle, and `jumps` those calls.
+
+    `locals` are the refs that are only read and written where they are made, and so need no cell.
+    """
+
+    def __init__(self, bodies: dict[Function, Block], layout: Layout) -> None:
+        self.layout, self._owners, self._needs = layout, dict[Atom, Owners](), dict[Binding, Owners]()
+        bindings, uses = list(c.walk(*bodies.values())), Counter(c.uses(*bodies.values()))
+        accesses = Counter(b.arguments[0] for b in bindings if b.operator in (READS[0], WRITES[0]))
+        made = [b.target for b in bindings if b.operator == c.Prim("ref")]
+        self.locals = {cell for cell in made if uses[cell] == accesses[cell]}
+        calls = {function: c.mentions(body) for function, body in bodies.items()}
+        self.recursive: set[Function] = set()
+        self._writes: dict[Function | Binding, set[Type | Atom]] = {}
+        for component in components(calls):
+            self.recursive.update(component if is_cyclic(component, calls) else ())
+            written = {cell for b in c.walk(*[bodies[f] for f in component]) for cell in self._own_writes(b)}
+            self._writes.update(dict.fromkeys(component, written - self.locals))
+        self.groups = components({f: [callee for callee, _ in tail_calls(body)] for f, body in bodies.items()})
+        self.tails = {binding for body in bodies.values() for _, binding in tail_calls(body)}
+        self.jumps: set[Binding] = set()
+        for group in map(set, self.groups):
+            jumps = {b: bodies[callee] for f in group for callee, b in tail_calls(bodies[f]) if callee in group}
+            self.jumps.update(jumps)
+            self._settle([bodies[function] for function in group], jumps)
+
+    def pointers(self, variable: Atom) -> list[str]:
+        return self.layout.pointers(variable.type.arguments[0] if variable in self.locals else variable.type)
+
+    def owners(self, atoms: Iterable[Atom]) -> Owners:
+        """The variables whose counts keep these values alive. A value that the caller keeps alive has none."""
+        return {owner: None for atom in atoms for owner in self._owners.get(atom, ())}
+
+    def is_owned(self, atom: Atom) -> bool:
+        return atom in self._owners.get(atom, ())
+
+    def needs(self, binding: Binding) -> Owners:
+        """The owners of all that a binding uses, but for those bound inside it."""
+        if binding not in self._needs:
+            self._needs[binding] = needed = self.owners(binding.arguments)
+            for block in binding.blocks:
+                inner = {owner: None for b in block.bindings for owner in self.needs(b)} | self.owners([block.result])
+                bound = {b.target for b in block.bindings}
+                needed.update({owner: None for owner in inner if owner not in bound})
+        return self._needs[binding]
+
+    def cell(self, container: Atom) -> Type | Atom:
+        """Two containers may be the same one only if this is equal for both."""
+        return container if container in self.locals else container.type
+
+    def writes(self, binding: Binding) -> set[Type | Atom]:
+        if binding not in self._writes:
+            inner = [self.writes(b) for block in binding.blocks for b in block.bindings]
+            self._writes[binding] = self._own_writes(binding).union(*inner)
+        return self._writes[binding]
+
+    def _own_writes(self, binding: Binding) -> set[Type | Atom]:
+        if isinstance(binding.operator, c.Call):
+            return self._writes.get(binding.operator.function, set())
+        return {self.cell(binding.arguments[0])} if binding.operator in WRITES else set()
+
+    def _settle(self, bodies: list[Block], jumps: dict[Binding, Block]) -> None:
+        """A jump frees all that its function owns, so a parameter that gets any of that must be owned too."""
+        while True:
+            for body in bodies:
+                self._visit(body)
+            passed = [pair for b, to in jumps.items() for pair in zip(to.parameters, b.arguments, strict=True)]
+            more = [p for p, argument in passed if self._owners.get(argument) and not self.is_owned(p)]
+            if not more:
+                return
+            self._owners.update({parameter: {parameter: None} for parameter in more})
+
+    def _visit(self, block: Block) -> None:
+        last_write = {cell: i for i, binding in enumerate(block.bindings) for cell in self.writes(binding)}
+        for i, binding in enumerate(block.bindings):
+            operator, arguments, target = binding.operator, binding.arguments, binding.target
+            for inner in binding.blocks:
+                self._owners.update({p: self.owners(arguments) for p in inner.parameters if self.pointers(p)})
+                self._visit(inner)
+            borrows = (
+                isinstance(operator, c.Field)
+                or (operator in READS and last_write.get(self.cell(arguments[0]), -1) < i)
+                or (isinstance(operator, c.MakeTuple) and not any(map(self.is_owned, arguments)))
+                or (isinstance(operator, c.Construct) and not arguments)
+            )
+            if self.pointers(target):
+                self._owners[target] = self.owners(arguments) if borrows else {target: None}

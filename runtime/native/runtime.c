@@ -1,0 +1,273 @@
+/* Memory, strings, and the coroutine in which a program runs.
+
+   A program has a stack of its own, large enough for deep recursion. To print, to fail or to end, it switches back
+   to Python's stack. An abandoned run needs no unwinding, since all its memory is on one list. */
+
+#define _XOPEN_SOURCE 700
+#define _DEFAULT_SOURCE
+#define _DARWIN_C_SOURCE
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "nablam.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#if defined __SANITIZE_ADDRESS__ || defined NO_POOLS
+enum { POOLING = false };  /* Each object is a block, so that a checker sees it come and go. */
+#else
+enum { POOLING = true };
+#endif
+enum { CHUNK = 1 << 16, STACK_MARGIN = 1 << 23, STRING = 0 };
+
+typedef struct Block { struct Block *next, *previous; Int size, padding; } Block;
+
+typedef struct {
+    Run run;
+    Block blocks;
+    Int memory, room, stack_size;
+    char *stack;
+    volatile sig_atomic_t interruptible;  /* False in Python, between the stacks, and while malloc holds a lock. */
+    ucontext_t python, native;
+} Coroutine;
+
+/* ---- Switching ---- */
+
+static void set_interruptible(Run *run, Bool now) {
+    Coroutine *self = (Coroutine *)run;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    self->interruptible = now;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (now && run->interrupted) stop(run, 0, DONE, 0, 0);
+}
+
+void stop(Run *run, int at, int why, Int a, Int b) {
+    set_interruptible(run, false);
+    run->why = why, run->at = at, run->words[0].i = a, run->words[1].i = b;
+    setcontext(&((Coroutine *)run)->python);
+    abort();
+}
+
+Word ask(Run *run, int at, int count, const Word *operands) {
+    set_interruptible(run, false);
+    run->why = PRIMITIVE, run->at = at;
+    memcpy(run->words, operands, count * sizeof(Word));
+    swapcontext(&((Coroutine *)run)->native, &((Coroutine *)run)->python);
+    set_interruptible(run, true);
+    return run->words[0];
+}
+
+/* Ctrl-C abandons the run from the signal handler, so loops need not poll. A handler is the whole process's, so
+   this is the only global, and only Python's main thread sets it. */
+static struct { Coroutine *volatile coroutine; pthread_t thread; } listener;
+
+static void interrupt(int number) {
+    if (!pthread_equal(pthread_self(), listener.thread)) {
+        pthread_kill(listener.thread, number);
+        return;
+    }
+    listener.coroutine->run.interrupted = true;
+    if (listener.coroutine->interruptible) stop(&listener.coroutine->run, 0, DONE, 0, 0);
+}
+
+/* Go on until the program needs Python, and say why it does. */
+EXPORT int resume(Coroutine *self, int on_main_thread) {
+    struct sigaction mine = {.sa_handler = interrupt}, before;
+    if (on_main_thread) {
+        listener.coroutine = self, listener.thread = pthread_self();
+        sigaction(SIGINT, &mine, &before);
+        if (before.sa_handler == SIG_IGN || before.sa_handler == SIG_DFL) sigaction(SIGINT, &before, NULL);
+    }
+    swapcontext(&self->python, &self->native);
+    if (on_main_thread) sigaction(SIGINT, &before, NULL);
+    return self->run.why;
+}
+
+static void begin(unsigned high, unsigned low) {  /* makecontext passes only ints. */
+    Coroutine *self = (Coroutine *)((unsigned long)high << 32 | low);
+    set_interruptible(&self->run, true);
+    program(&self->run, self->room);
+    stop(&self->run, 0, DONE, 0, 0);
+}
+
+EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int size) {
+    Run *run = &self->run;
+    run->float_ops = run->refs = run->interrupted = run->given_count = 0;
+    run->least_room = self->room;
+    run->taken = (const Word *)words, run->taken_end = run->taken + size / sizeof(Word);
+    getcontext(&self->native);
+    self->native.uc_stack = (stack_t){.ss_sp = self->stack, .ss_size = self->stack_size};
+    unsigned long address = (unsigned long)self;
+    makecontext(&self->native, (void (*)(void))begin, 2, (unsigned)(address >> 32), (unsigned)address);
+    return resume(self, on_main_thread);
+}
+
+/* ---- Memory ---- */
+
+static void *new_block(Coroutine *self, Int size) {
+    Block *block = size > self->memory - self->run.held ? NULL : malloc(sizeof(Block) + size);
+    if (!block) return NULL;
+    *block = (Block){self->blocks.next, &self->blocks, size, 0};
+    block->next->previous = block->previous->next = block;
+    self->run.held += size;
+    return block + 1;
+}
+
+static void free_block(Run *run, Block *block) {
+    block->next->previous = block->previous;
+    block->previous->next = block->next;
+    run->held -= block->size;
+    free(block);
+}
+
+static Bool is_pooled(Int size) { return POOLING && size <= LARGEST_POOLED; }
+
+/* `size` is a whole number of words. Null if there is no memory. */
+static void *try_allocate(Run *run, Int size) {
+    if (!is_pooled(size)) return new_block((Coroutine *)run, size);
+    if (size > run->fresh_end - run->fresh) {
+        char *chunk = new_block((Coroutine *)run, CHUNK);
+        if (!chunk) return NULL;
+        run->fresh = chunk, run->fresh_end = chunk + CHUNK;
+    }
+    run->fresh += size;
+    return run->fresh - size;
+}
+
+void *allocate(Run *run, int at, Int size) {
+    Header *object = is_pooled(size) ? run->pools[size / 8] : NULL;
+    if (object) {
+        run->pools[size / 8] = (Header *)*object;
+        return object;
+    }
+    set_interruptible(run, false);
+    if (!(object = try_allocate(run, size))) stop(run, at, NO_MEMORY, 0, 0);
+    set_interruptible(run, true);
+    return object;
+}
+
+static Int array_size(int shape, Int length) { return (sizeof(String) + length * shapes[shape].size + 7) / 8 * 8; }
+
+/* Free an object and all that only it held. The dead wait in a list through their headers, not on the stack. */
+void destroy(Run *run, Header *object) {
+    while (object) {
+        int number = *object % ONE;
+        const Shape *shape = &shapes[number];
+        Header *next = (Header *)(*object / ONE);
+        Int length = shape->is_array ? ((String *)object)->length : 1;
+        Header **item = (Header **)object + (shape->is_array ? 2 : 0);
+        for (Int i = 0; shape->count && i < length; i++, item += shape->size / 8) {
+            for (int k = 0; k < shape->count; k++) {
+                Header *child = item[shape->pointers[k]];
+                if (is_constant(child) || (*child -= ONE) >= ONE) continue;
+                *child += (Header)next * ONE;
+                next = child;
+            }
+        }
+        Int size = shape->is_array ? array_size(number, length) : shape->size;
+        if (is_pooled(size)) {
+            *object = (Header)run->pools[size / 8];
+            run->pools[size / 8] = object;
+        } else {
+            set_interruptible(run, false);
+            free_block(run, (Block *)object - 1);
+            set_interruptible(run, true);
+        }
+        object = next;
+    }
+}
+
+void more_given(Run *run, int at) {
+    Int limit = 2 * run->given_limit + 64;
+    set_interruptible(run, false);
+    Word *given = realloc(run->given, limit * sizeof(Word));
+    if (!given) stop(run, at, NO_MEMORY, 0, 0);
+    run->given = given, run->given_limit = limit;
+    set_interruptible(run, true);
+}
+
+/* For Python to fill: an array or a string. Null if there is no memory. */
+EXPORT String *make_array(Run *run, int shape, Int length) {
+    Int size = array_size(shape, length);
+    Header *object = is_pooled(size) && run->pools[size / 8] ? allocate(run, 0, size) : try_allocate(run, size);
+    if (object) *object = ONE + shape, ((String *)object)->length = length;
+    return (String *)object;
+}
+
+/* Free all that the last run left, cycles too. */
+EXPORT void clear(Coroutine *self) {
+    while (self->blocks.next != &self->blocks) free_block(&self->run, self->blocks.next);
+    memset(self->run.pools, 0, sizeof self->run.pools);
+    self->run.fresh = self->run.fresh_end = NULL;
+}
+
+/* The stack is only reserved: a page costs memory once a call has reached it. */
+EXPORT Coroutine *create(Int room, Int stack_size, Int memory) {
+    Coroutine *self = calloc(1, sizeof(Coroutine));
+    for (; self && stack_size >= 2 * STACK_MARGIN; stack_size /= 2) {
+        self->stack = mmap(NULL, stack_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+        if (self->stack == MAP_FAILED) continue;
+        self->run.stack_limit = self->stack + STACK_MARGIN;
+        self->blocks.next = self->blocks.previous = &self->blocks;
+        self->room = room, self->stack_size = stack_size, self->memory = memory;
+        return self;
+    }
+    free(self);
+    return NULL;
+}
+
+EXPORT void dispose(Coroutine *self) {
+    munmap(self->stack, self->stack_size);
+    free(self->run.given);
+    free(self);
+}
+
+/* ---- Strings, as UTF-8 ---- */
+
+static String *object_of(String *text) { return (String *)((Int)text & -2); }
+
+static String *new_string(Run *run, int at, Int length) {
+    String *text = allocate(run, at, array_size(STRING, length));
+    text->header = ONE + STRING, text->length = length;
+    return text;
+}
+
+static char *put(char *end, String *text) {
+    return (char *)memcpy(end, object_of(text)->items, object_of(text)->length) + object_of(text)->length;
+}
+
+Int compare(String *a, String *b) {
+    a = object_of(a), b = object_of(b);
+    int order = memcmp(a->items, b->items, a->length < b->length ? a->length : b->length);
+    return order ? order : a->length - b->length;
+}
+
+String *join(Run *run, int at, String *a, String *b) {
+    String *text = new_string(run, at, object_of(a)->length + object_of(b)->length);
+    put(put(text->items, a), b);
+    return text;
+}
+
+String *concatenate(Run *run, int at, String *separator, Variant *texts) {
+    struct Cons { Header header; String *head; struct Cons *tail; } *first = (struct Cons *)texts;
+    Int length = 0;
+    for (struct Cons *cell = first; !is_constant(cell); cell = cell->tail)
+        length += object_of(cell->head)->length + (cell == first ? 0 : object_of(separator)->length);
+    String *text = new_string(run, at, length);
+    char *end = text->items;
+    for (struct Cons *cell = first; !is_constant(cell); cell = cell->tail)
+        end = put(cell == first ? end : put(end, separator), cell->head);
+    return text;
+}
+
+String *string_of_int(Run *run, int at, Int n) {
+    char digits[20], *end = digits + sizeof digits, *first = end;
+    for (Int rest = n; rest || first == end; rest /= 10) *--first = '0' + labs(rest % 10);
+    if (n < 0) *--first = '-';
+    String *text = new_string(run, at, end - first);
+    memcpy(text->items, first, end - first);
+    return text;
+}
