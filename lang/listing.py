@@ -16,7 +16,7 @@ from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.printer import Printer
 from nablam.lang.resugar import resugar
 from nablam.lang.typed import Typed
-from nablam.lang.types import BUILTIN_VARIANTS, UNIT, Variants, uncurry
+from nablam.lang.types import BUILTIN_ARITIES, BUILTIN_VARIANTS, UNIT, Type, Variants, uncurry
 
 Stage = Typed | s.Tree | Program
 
@@ -26,6 +26,7 @@ KEYWORDS = frozenset(
 )
 RESERVED = KEYWORDS | {"inf", "nan"}  # Constants are printed by these names.
 
+LONGEST_TUPLE_TYPE = 40  # Characters, beyond which it gets a name.
 
 LIBRARY_HEADING, PROGRAM_HEADING = "(* -- library and derived code -- *)", "(* -- the program -- *)"
 
@@ -50,15 +51,17 @@ def show_program(program: Stage, flat: bool = False) -> str:
 def lines_of(parts: Iterable[Section]) -> list[Line]:
     """The sections in order under their headings, with an empty line around each that takes several."""
     lines: list[Line] = []
-    spacious = in_library = False
+    spacious = in_library = in_types = False
     for part in parts:
         pieces = [(part.lines, len(part.lines) > 1)]
+        if in_types and not isinstance(part.item, s.TypeGroup):
+            spacious = True
         if part.library != in_library:
             pieces.insert(0, ([Line(LIBRARY_HEADING if part.library else PROGRAM_HEADING)], True))
         for own, apart in pieces:
             lines += [Line(""), *own] if lines and (spacious or apart) else own
             spacious = apart
-        in_library = part.library
+        in_library, in_types = part.library, isinstance(part.item, s.TypeGroup)
     return lines
 
 
@@ -73,9 +76,11 @@ def sections(program: Stage, flat: bool = False) -> list[Section]:
         tree, origins = program, {v: v.name for let in program.main.statements for v in _bound(let)}
     result = [] if isinstance(tree.main.result, s.Literal) else [tree.main.result]
     own = [_as_let(statement) for statement in [*tree.main.statements, *result]]
-    annotate = _Annotator(tree.variants)
+    aliases = _aliases([*tree.library, *own], tree.variants)
+    annotate = _Annotator(tree.variants, aliases)
     namer = _Namer([variable for let in [*own, *tree.library] for variable in _bound(let)], origins)
-    found = [Section(group, printer.lines(group)) for group in _type_groups(tree.variants)]
+    declared = [s.TypeGroup((s.TypeDefinition(alias.name, (), type_),)) for type_, alias in aliases.items()]
+    found = [Section(group, printer.lines(group)) for group in [*_type_groups(tree.variants), *declared]]
     for position, let in enumerate([*tree.library, *own]):
         item = s.map_children(annotate.node(let), namer.top_level)
         made_from = frozenset(origins[variable] for variable in _bound(let) if variable in origins)
@@ -103,26 +108,47 @@ def _type_groups(variants: Variants) -> list[s.TypeGroup]:
     ]
 
 
+def _aliases(lets: Sequence[s.Let], variants: Variants) -> dict[Type, Type]:
+    """A name for each long tuple type that several parameters have, after what they are mostly called."""
+    stems: dict[Type, Counter[str]] = {}
+    for function in (node for let in lets for node in s.descendants(let) if isinstance(node, s.Lambda)):
+        for parameter in function.parameters:
+            if isinstance(parameter, s.Name) and parameter.type.name == "*":
+                stems.setdefault(parameter.type, Counter())[parameter.name] += 1
+    names, aliases = Names({*RESERVED, *variants, *BUILTIN_ARITIES}), {}
+    for type_, counts in stems.items():
+        if counts.total() > 1 and len(str(type_)) > LONGEST_TUPLE_TYPE:
+            words = [stem for stem, _ in counts.most_common() if len(stem) > 2]
+            aliases[type_] = Type(names.fresh(words[0] if words else "tuple"))
+    return aliases
+
+
 class _Annotator:
     """Writes out the types of parameters and results, and of constructors whose name is not theirs alone."""
 
-    def __init__(self, variants: Variants) -> None:
+    def __init__(self, variants: Variants, aliases: Mapping[Type, Type]) -> None:
+        self.aliases = aliases
         self.owners = Counter(constructor.name for variant in variants.values() for constructor in variant.constructors)
 
     def node(self, node: s.N) -> s.N:
         return s.map_children(node, self.child)
 
+    def short(self, type_: Type) -> Type:
+        return self.aliases.get(type_) or Type(type_.name, tuple([self.short(each) for each in type_.arguments]))
+
+    def typed(self, term: s.Term) -> s.Term:
+        return term if isinstance(term, s.Literal | s.Annotated) else s.Annotated(term, self.short(term.type))
+
     def child(self, node: s.Node) -> s.Node:
         node = self.node(node)
         match node:
             case s.Construct(name) if self.owners[name] > 1:
-                return s.Annotated(node, node.type)
+                return self.typed(node)
             case s.Lambda(parameters):
-                typed = [p if isinstance(p, s.Literal | s.Annotated) else s.Annotated(p, p.type) for p in parameters]
-                return evolve(node, parameters=tuple(typed))
+                return evolve(node, parameters=tuple(map(self.typed, parameters)))
             case s.Binding(s.Name(), s.Lambda(_, body) as function):
                 _, result = uncurry(function.type, len(function.parameters))
-                return evolve(node, value=evolve(function, body=s.Annotated(s.unannotated(body), result)))
+                return evolve(node, value=evolve(function, body=s.Annotated(s.unannotated(body), self.short(result))))
         return node
 
 

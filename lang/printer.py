@@ -1,6 +1,7 @@
 """From the syntax tree to text that parses back to the same program."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import assert_never
 
@@ -41,7 +42,9 @@ class Printer:
         if isinstance(item, s.TypeGroup):
             keywords = ["type", *["and"] * (len(item.definitions) - 1)]
             return lay_out(Group(*joined(map(_type_definition, keywords, item.definitions), NEWLINE)))
-        return lay_out(self.let(item) if isinstance(item, s.Let) else Group(";; ", self.term(item, OPEN), indent=3))
+        if isinstance(item, s.Let):
+            return lay_out(self.let(item, NEWLINE, NEWLINE))
+        return lay_out(Group(";; ", self.term(item, OPEN), indent=3))
 
     def term(self, term: s.Term, level: int) -> Doc:
         own, doc = self.bare(term, level)
@@ -71,7 +74,7 @@ class Printer:
             case s.Construct(name, argument):
                 return (APPLY, Group(f"{name} ", self.term(argument, INDEX))) if argument else (ATOM, name)
             case s.Annotated(inner, annotation):
-                return ATOM, Group("(", self.term(inner, OR), f" : {annotation})", indent=1)
+                return ATOM, Group("(", self.term(inner, OR), " : ", _type(annotation), ")", indent=1)
             case s.Alias(pattern, name):
                 return ATOM, Group("(", self.term(pattern, ASSIGN), f" as {name.name})")
             case s.Either(left, right):
@@ -155,16 +158,16 @@ class Printer:
     def case(self, case: s.Case, level: int) -> Doc:
         pattern = self.term(case.pattern, ASSIGN)
         guard = [" when ", self.term(case.guard, ASSIGN)] if case.guard else []
-        return Group("| ", pattern, *guard, " ->", Indented(SPACE, self.term(case.body, level), indent=4))
+        return Group(case.span, "| ", pattern, *guard, " ->", Indented(SPACE, self.term(case.body, level), indent=4))
 
     def statement(self, statement: s.Statement) -> Doc:
         if isinstance(statement, s.Let):
-            return Group(self.let(statement), SPACE, "in")
+            return Group(self.let(statement, NEWLINE), SPACE, "in")
         return Group(self.term(statement, IF), ";")
 
-    def let(self, let: s.Let) -> Doc:
+    def let(self, let: s.Let, *separator: Doc) -> Doc:
         keywords = ["let rec" if let.recursive else "let", *["and"] * (len(let.bindings) - 1)]
-        return Group(*joined([self.binding(k, b) for k, b in zip(keywords, let.bindings, strict=True)], NEWLINE))
+        return Group(*joined([self.binding(k, b) for k, b in zip(keywords, let.bindings, strict=True)], *separator))
 
     def binding(self, keyword: str, binding: s.Binding) -> Doc:
         pattern, value = binding.pattern, binding.value
@@ -173,16 +176,21 @@ class Printer:
             words += [self.term(parameter, ATOM) for parameter in value.parameters]
             value = value.body
             if isinstance(value, s.Annotated):
-                words.append(f": {value.annotation}")
+                words.append(Group(": ", _type(value.annotation)))
                 value = value.term
         header = Group(*joined(words, SPACE), " =", indent=4, fill=True)
         return Group(binding.span, header, Indented(SPACE, self.term(value, OPEN)))
 
 
+def _type(type_: Type) -> Doc:
+    """A type that is too long for a line breaks after a `*` or an arrow."""
+    return Group(*joined(re.split(r"(?<=[*>]) ", str(type_)), SPACE), indent=2, fill=True)
+
+
 def _type_definition(keyword: str, definition: s.TypeDefinition) -> Doc:
     header = f"{keyword} {Type(definition.name, tuple(map(Type, definition.parameters)))} ="
     if isinstance(definition.body, Type):
-        return f"{header} {definition.body}"
+        return Group(header, Indented(SPACE, _type(definition.body)))
     constructors = [_constructor(constructor) for constructor in definition.body]
     inline = Group(header, " ", *joined(constructors, " | "))
     lone_name = len(constructors) == 1 and not definition.body[0].fields  # This needs its bar, or it is an alias.

@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import assert_never
+from itertools import takewhile
+from typing import assert_never, cast
 
 from attrs import evolve
 
@@ -17,21 +18,31 @@ from nablam.lang.types import BUILTIN_VARIANTS, CONS, NIL, UNIT, Type, Variant, 
 MOST_FOLDED = 12  # Operations in one expression.
 LONGEST_PREFIX = 12  # Letters of a name that the names of its parts repeat.
 
+_RESULTS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "pow": "power"}
 _OVERLOADED = {row.on_floats: row.name for row in PRIMITIVES.values() if row.on_floats}
 
 
 def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, str]]:
     """The tree, and the origin of each top-level function in it. With `flat`, every binding keeps its own line."""
     writer = _Writer(program, flat)
-    graph = {function: c.mentions(body) for function, body in program.functions.items()}
+    # In the order of the source, each after what it needs, a function keeps its place from stage to stage.
+    order = sorted(program.functions, key=lambda function: (function.from_library, function.span.start))
+    graph = {function: c.mentions(program.functions[function]) for function in order}
     users = reaching([function for function in graph if not function.from_library], graph)
     groups: dict[bool, list[s.Let]] = {False: [], True: []}
     for component in components(graph):
         bodies = [program.functions[function] for function in component]
         groups[component[0] in users].append(writer.define(component, bodies, is_cyclic(component, graph)))
     statements, result = writer.statements(program.main)
-    tree = s.Tree(writer.variants, tuple(groups[False]), s.Block((*groups[True], *statements), result))
-    return tree, {writer.binders[function]: function.origin for function in graph}
+    origins = {binder: named.origin for named, binder in writer.binders.items() if isinstance(named, c.Function)}
+    library = [] if graph else list(takewhile(lambda statement: _is_library(statement, origins), statements))
+    main = s.Block((*groups[True], *statements[len(library) :]), result)
+    return s.Tree(writer.variants, (*groups[False], *cast(list[s.Let], library)), main), origins
+
+
+def _is_library(statement: s.Statement, origins: dict[c.Var, str]) -> bool:
+    """Before `lift`, the library is the first of the local functions of `main`."""
+    return isinstance(statement, s.Let) and [origins.get(v) for v in s.binders(statement.bindings[0].pattern)] == [""]
 
 
 def distinct_constructors(variants: Variants) -> Variants:
@@ -47,10 +58,12 @@ class _Writer:
     def __init__(self, program: c.Program, flat: bool) -> None:
         self.flat = flat
         self.variants = distinct_constructors(program.variants)
-        self.uses = Counter(c.uses(*program.bodies))
+        self.uses = Counter(variable for variable in c.uses(*program.bodies) if variable.type != UNIT)
         self.binders: dict[c.Var | c.Function, c.Var] = {}
         self.folded: dict[c.Atom, s.Term] = {}
         self.aliases: dict[c.Atom, c.Atom] = {}
+        self.constants: dict[c.Atom, s.Term] = {}  # Such as `[]`, which is written wherever it is used.
+        self.opened: dict[c.Atom, s.Term] = {}  # What is only taken apart is bound by a pattern, and has no name.
 
     def name(self, named: c.Var | c.Function, stem: str = "") -> s.Name:
         if named not in self.binders:
@@ -58,14 +71,25 @@ class _Writer:
         return s.Name(named.name, self.binders[named], type=named.type)
 
     def pattern(self, variable: c.Var, stem: str = "") -> s.Term:
+        if variable in self.opened:
+            return self.opened[variable]
         return self.name(variable, stem) if self.uses[variable] else s.Wildcard(type=variable.type)
+
+    def scope(self, block: c.Block, stems: Sequence[str]) -> tuple[list[s.Term], s.Term]:
+        """The patterns of a block's parameters, and its body."""
+        for parameter, stem in zip(block.parameters, stems, strict=True):
+            self.name(parameter, stem)
+        body = self.block(block)
+        return [self.pattern(parameter) for parameter in block.parameters], body
 
     def atom(self, atom: c.Atom) -> s.Term:
         atom = self.aliases.get(atom, atom)
         if atom in self.folded:
             return self.folded.pop(atom)
+        if atom in self.constants:
+            return self.constants[atom]
         if isinstance(atom, c.Var):
-            return self.name(atom)
+            return s.Literal(None) if atom.type == UNIT else self.name(atom)
         if atom.value == -math.inf:
             return s.Apply(s.Name("~-"), (s.Name("inf"),))
         return s.Name("inf") if atom.value == math.inf else s.Literal(atom.value, type=atom.type)
@@ -73,11 +97,9 @@ class _Writer:
     def define(self, functions: Sequence[c.Function], bodies: Sequence[c.Block], recursive: bool) -> s.Let:
         bindings = []
         for function, body in zip(functions, bodies, strict=True):
-            parameters = [
-                s.Literal(None) if p.type == UNIT and not self.uses[p] else self.pattern(p, "x")
-                for p in body.parameters
-            ]
-            value = s.Lambda(tuple(parameters), self.block(body), type=function.type)
+            patterns, term = self.scope(body, ["x"] * len(body.parameters))
+            parameters = [s.Literal(None) if pattern.type == UNIT else pattern for pattern in patterns]
+            value = s.Lambda(tuple(parameters), term, type=function.type)
             bindings.append(s.Binding(self.name(function), value, span=function.span))
         return s.Let(tuple(bindings), recursive, span=functions[0].span)
 
@@ -98,7 +120,9 @@ class _Writer:
             done.extend(self.statement(binding, term) for binding, term, _ in waiting)
             waiting.clear()
 
-        bindings = list(self.spliced(block.bindings, block.tail))
+        block = self.straightened(block)
+        bindings = list(self.spliced(block.bindings))
+        bindings = bindings if self.flat else self.open_up(block.parameters, bindings)
         for position, binding in enumerate(bindings):
             operator = binding.operator
             weight = 0 if isinstance(operator, c.Construct) else 1
@@ -114,17 +138,19 @@ class _Writer:
                 flush()
                 unpacked[operator.index] = binding.target
                 if not _continues(bindings[position : position + 2], unpacked):
-                    done.append(self.unpack(binding, unpacked))
+                    whole = binding.arguments[0]
+                    done.append(_let(self.tuple_pattern(whole, unpacked), self.atom(whole), binding))
                     unpacked = {}
             elif binding is block.tail:
                 flush()
                 self.folded[binding.target] = self.term(binding)
             elif self.only_unpacks(binding):
                 flush()
-                whole, fields = binding.arguments[0], binding.blocks[0].parameters
-                pattern = self.construct(whole.type, 0, self.parts(whole, dict(enumerate(fields)), len(fields)))
-                done.append(_let(pattern, self.atom(whole), binding))
+                done.append(_let(self.constructor_pattern(binding), self.atom(binding.arguments[0]), binding))
+            elif isinstance(operator, c.Construct | c.Closure) and not (binding.arguments or binding.target.name):
+                self.constants[binding.target] = self.term(binding)
             else:
+                self.name(binding.target, _noun(binding))
                 foldable = not (self.flat or binding.target.name or binding.blocks) and self.uses[binding.target] == 1
                 if binding.blocks:
                     flush()  # The blocks may use what is waiting, and must find it named.
@@ -140,30 +166,58 @@ class _Writer:
             binding.operator == c.Match((0,)) and len(self.variants[binding.arguments[0].type.name].constructors) == 1
         )
 
-    def spliced(self, bindings: Sequence[c.Binding], tail: c.Binding | None = None) -> Iterator[c.Binding]:
+    def constructor_pattern(self, match: c.Binding) -> s.Term:
+        whole, fields = match.arguments[0], match.blocks[0].parameters
+        return self.construct(whole.type, 0, self.parts(whole, dict(enumerate(fields)), len(fields)))
+
+    def straightened(self, block: c.Block) -> c.Block:
+        """Where a block ends in a match that only unpacks, the tail of that match becomes the block's own."""
+        while (tail := block.tail) and self.only_unpacks(tail):
+            (inner,) = tail.blocks
+            emptied = evolve(tail, target=c.Var("", UNIT), blocks=(c.Block(inner.parameters, (), c.NOTHING),))
+            block = c.Block(block.parameters, (*block.bindings[:-1], emptied, *inner.bindings), inner.result)
+        return block
+
+    def open_up(self, parameters: Sequence[c.Var], bindings: Sequence[c.Binding]) -> list[c.Binding]:
+        """The bindings without those that take apart a parameter or temporary that has no other use."""
+        local: list[c.Var] = [*parameters]
+        takers: dict[c.Atom, list[c.Binding]] = {}
+        for binding in bindings:
+            if isinstance(binding.operator, c.Field) or self.only_unpacks(binding):
+                takers.setdefault(binding.arguments[0], []).append(binding)
+                local += binding.blocks[0].parameters if binding.blocks else [binding.target]
+            elif not binding.target.name and (binding.arguments or binding.blocks):
+                local.append(binding.target)
+        dropped: set[c.Binding] = set()
+        for whole in reversed(local):  # The parts of a part come first.
+            taking = takers.get(whole, [])
+            if taking and len({binding.operator for binding in taking}) == self.uses[whole]:
+                fields = {b.operator.index: b.target for b in taking if isinstance(b.operator, c.Field)}
+                pattern = self.tuple_pattern(whole, fields) if fields else self.constructor_pattern(taking[0])
+                self.opened[whole] = evolve(pattern, type=whole.type)
+                dropped.update(taking)
+        return [binding for binding in bindings if binding not in dropped]
+
+    def spliced(self, bindings: Sequence[c.Binding]) -> Iterator[c.Binding]:
         """The bindings, with the block of each match that only unpacks following that match."""
         for binding in bindings:
-            if binding is tail or not self.only_unpacks(binding):
+            if not self.only_unpacks(binding):
                 yield binding
                 continue
             (block,), target = binding.blocks, binding.target
             inner = list(self.spliced(block.bindings))
             result = self.aliases[target] = self.aliases.get(block.result, block.result)
-            if isinstance(result, c.Var):
+            if isinstance(result, c.Var) and result.type != UNIT:
                 self.uses[result] += self.uses[target] - 1
                 if target.name and result in block.parameters:
                     self.binders[result] = c.Var(target.name, target.type)
             yield from (binding, *inner)
 
     def statement(self, binding: c.Binding, term: s.Term) -> s.Statement:
-        if binding.target.type == UNIT and not self.uses[binding.target]:
-            return term
-        return _let(self.pattern(binding.target, _noun(binding)), term, binding)
+        return term if binding.target.type == UNIT else _let(self.pattern(binding.target), term, binding)
 
-    def unpack(self, last: c.Binding, targets: dict[int, c.Var]) -> s.Let:
-        """Neighbouring fields of one tuple, as one pattern."""
-        whole = last.arguments[0]
-        return _let(s.Tuple(tuple(self.parts(whole, targets, len(whole.type.arguments)))), self.atom(whole), last)
+    def tuple_pattern(self, whole: c.Atom, targets: dict[int, c.Var]) -> s.Term:
+        return s.Tuple(tuple(self.parts(whole, targets, len(whole.type.arguments))))
 
     def parts(self, whole: c.Atom, targets: dict[int, c.Var], count: int) -> list[s.Term]:
         """A pattern for each field. One that has no name is called after the whole."""
@@ -207,10 +261,12 @@ class _Writer:
                 cases = []
                 for case_tag, block in zip(tags, blocks, strict=True):
                     type_ = binding.arguments[0].type
-                    stems = ["head", "tail"] if type_.name == "list" else ["field"] * len(block.parameters)
-                    fields = list(map(self.pattern, block.parameters, stems))
+                    count = len(block.parameters)
+                    fields, body = self.scope(
+                        block, ["head", "tail"][:count] if type_.name == "list" else ["field"] * count
+                    )
                     pattern = s.Wildcard() if case_tag is None else self.construct(type_, case_tag, fields)
-                    cases.append(s.Case(pattern, None, self.block(block)))
+                    cases.append(s.Case(pattern, None, body))
                 return s.Match(arguments[0], tuple(cases))
             case c.For(step):
                 index = self.pattern(blocks[0].parameters[0], "i")
@@ -250,7 +306,7 @@ def _noun(binding: c.Binding) -> str:
             row = PRIMITIVES[name]
             if row.partials and isinstance(operand, c.Var) and operand.name:
                 return f"{row.noun or name}_{operand.name}"
-            return row.noun or (f"{name}_y" if name.isidentifier() else "t")
+            return _RESULTS.get(row.noun, row.noun) or (f"{name}_y" if name.isidentifier() else "t")
         case c.Call(function):
             return f"{function.name}_result"
         case c.Closure(function):

@@ -28,13 +28,17 @@ def page(title: str, sources: Sequence[Source], views: Sequence[View]) -> str:
     places = _Places(sources)
     data = {
         "title": title,
-        "sources": [{"name": source.name, "lines": _marked_up(source.text.split("\n"))} for source in sources],
+        "sources": [{"name": source.name, "lines": _marked_up(_lines(source))} for source in sources],
         "stages": [_stage(view, places) for view in views],
         "closures": [each for pair in pairwise(views) for each in _closures(*pair, places)],
     }
     html, style, script = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".html", ".css", ".js"))
     # Without `<`, no text of the program can end the element that holds it.
     return Template(html).substitute(style=style, script=script, data=json.dumps(data).replace("<", "\\u003c"))
+
+
+def _lines(source: Source) -> list[str]:
+    return source.text.removesuffix("\n").split("\n")
 
 
 class _Places:
@@ -45,7 +49,7 @@ class _Places:
         first = 0
         for source in sources:
             self.breaks[source] = first, [found.end() for found in re.finditer("\n", source.text)]
-            first += source.text.count("\n") + 1
+            first += len(_lines(source))
 
     def line(self, span: Span) -> int | None:
         if span.source not in self.breaks:
