@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 import click
 
 from nablam import driver
+from nablam.backends import BACKENDS, C, run_on
 from nablam.driver import FaultyPass, Misuse
 from nablam.lang.diagnostics import CompilerBug, Error, Source
 from nablam.lang.sources import Unreadable, read_source
@@ -58,6 +59,7 @@ def _pipeline_options(command: Command) -> Command:
         _max_depth,
         click.option("--stats", is_flag=True, help="Print counts, such as of float operations, on standard error."),
         click.option("--trap-nan", is_flag=True, help="Stop at the first operation that makes a nan."),
+        click.option("--backend", type=click.Choice(BACKENDS), default="interp", help="What runs the last stage."),
         click.option("--plugin", multiple=True, metavar="FILE.py", help="Add the passes that this file lists."),
         click.option("--passes", metavar="A,B,C", help="Run these passes in place of the usual ones."),
         click.option("--until", default=driver.FINAL, metavar="STAGE", help="Stop rewriting after this stage."),
@@ -76,18 +78,20 @@ class _Job(NamedTuple):
     until: str
     passes: str | None
     plugin: tuple[str, ...]
+    backend: str
     trap_nan: bool
     stats: bool
     max_depth: int
 
     def steps(self, typed: Typed) -> Iterator[Step]:
         options = Options(self.ad, self.pure, self.trap_nan)
+        until = driver.FINAL if self.until == self.backend == C else self.until
         if self.passes is None and not self.plugin:
-            return driver.up_to(stages(typed, options), self.until)
+            return driver.up_to(stages(typed, options), until)
         from nablam.plugins import own_stages
 
         names = None if self.passes is None else self.passes.replace(",", " ").split()
-        return driver.up_to(own_stages(typed, options, names, self.plugin), self.until)
+        return driver.up_to(own_stages(typed, options, names, self.plugin), until)
 
     def counts(self) -> Counter[str] | None:
         return Counter(float_ops=0, refs=0, peak_depth=0) if self.stats else None
@@ -112,7 +116,7 @@ def _print_counts(counts: dict[str, int] | None) -> None:
 def _run(typed: Typed, arguments: list[str], job: _Job) -> None:
     *_, last = job.steps(typed)
     machine = Machine(arguments=arguments, max_depth=job.max_depth, counts=job.counts(), trap_nan=job.trap_nan)
-    driver.execute(last.program, machine)
+    run_on(job.backend, last.program, machine)
     _print_counts(machine.counts)
 
 
@@ -155,13 +159,18 @@ def dump(
 ) -> None:
     """Print FILE after every stage."""
     from nablam.dumps import text
+    from nablam.dumps.c_stage import ending_in_c
     from nablam.dumps.views import user_sources, views_of
 
     if names + diff + json + (html is not None) > 1:
         raise Misuse("choose one of --list, --diff, --json and --html")
     typed, job = _load(file), _Job(**rest)
-    job = job._replace(until=after or job.until)
+    in_c = after == C or (job.backend == C and not after)
+    job = job if in_c else job._replace(until=after or job.until)
+    if only and after == C:
+        raise Misuse("--only cannot select from the C source")
     views = views_of(typed, job.steps(typed), only)
+    views = ending_in_c(views) if in_c and not only else views
     if after and not names and html is None:
         views = list(views)[-2 if diff else -1 :]
     sizes: dict[str, int] = {}
@@ -207,7 +216,7 @@ def verify(file: str, arguments: tuple[str, ...], **options: Any) -> None:
 
     job = _Job(**options)
     counts, steps = job.counts(), job.steps(_load(file))
-    for name, fault in verify(steps, [file, *arguments], job.max_depth, counts=counts, trap_nan=job.trap_nan):
+    for name, fault in verify(steps, [file, *arguments], job.max_depth, job.backend, job.trap_nan, counts):
         if fault:
             _stop(1, f"the stage `{name}` differs: {fault}")
         click.echo(f"{name}: ok")

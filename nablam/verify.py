@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from nablam.driver import dump, execute
+from nablam.backends import C, run_on
+from nablam.driver import dump
 from nablam.lang.diagnostics import CompilerBug, Error, Source
 from nablam.lang.listing import Stage
 from nablam.lang.typed import check_source
@@ -25,11 +26,13 @@ class Outcome(NamedTuple):
     error: Error | None
 
 
-def outcome(program: Stage, arguments: Sequence[str], max_depth: int, **settings: Any) -> Outcome:
+def outcome(
+    program: Stage, arguments: Sequence[str], max_depth: int, backend: str = "interp", **settings: Any
+) -> Outcome:
     """`settings` are further fields of the `Machine`."""
     pieces: list[str] = []
     try:
-        execute(program, Machine(pieces.append, arguments, max_depth, **settings))
+        run_on(backend, program, Machine(pieces.append, arguments, max_depth, **settings))
     except Error as error:
         return Outcome("".join(pieces), error)
     return Outcome("".join(pieces), None)
@@ -61,6 +64,7 @@ def verify(
     steps: Iterable[Step],
     arguments: Sequence[str],
     max_depth: int,
+    backend: str = "interp",
     trap_nan: bool = False,
     counts: Counter[str] | None = None,
 ) -> Iterator[tuple[str, str | None]]:
@@ -69,23 +73,28 @@ def verify(
     `counts` holds the figures of the latest run.
     """
 
-    def run(program: Stage) -> Outcome:
+    def run(program: Stage, on: str = "interp") -> Outcome:
         if counts:
             counts.subtract(counts.copy())
-        return outcome(program, arguments, max_depth, trap_nan=trap_nan, counts=counts)
+        return outcome(program, arguments, max_depth, on, trap_nan=trap_nan, counts=counts)
 
-    reference, remaining = None, iter(steps)
+    reference, last, remaining = None, None, iter(steps)
     while True:
         with working("rewriting"):
             step = next(remaining, None)
         if step is None:
-            return
+            break
         with working(f"checking {step.name}"):
             reference = reference or run(step.program)
             fault = _fault(step, run, reference)
         yield step.name, fault
         if fault:
             return
+        last = step
+    if backend == C and last and reference:
+        with working(f"checking {C}"):
+            fault = difference(run(last.program, C), reference)
+        yield C, fault
 
 
 def _fault(step: Step, run: Callable[[Stage], Outcome], reference: Outcome) -> str | None:

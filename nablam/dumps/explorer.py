@@ -14,7 +14,9 @@ from typing import Any
 
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
+from pygments.lexer import Lexer
 
+from nablam.dumps.c_stage import lexer_for
 from nablam.dumps.closures import closure_types
 from nablam.dumps.views import View
 from nablam.highlight import NablamLexer
@@ -25,10 +27,10 @@ from nablam.lang.types import show_type
 
 
 def page(title: str, sources: Sequence[Source], views: Sequence[View]) -> str:
-    places = _Places(sources)
+    places, lexer = _Places(sources), NablamLexer(stripnl=False)
     data = {
         "title": title,
-        "sources": [{"name": source.name, "lines": _marked_up(_lines(source))} for source in sources],
+        "sources": [{"name": source.name, "lines": _marked_up(_lines(source), lexer)} for source in sources],
         "stages": [_stage(view, places) for view in views],
         "closures": [each for pair in pairwise(views) for each in _closures(*pair, places)],
     }
@@ -63,16 +65,16 @@ class _Places:
         return {"label": label, "excerpt": excerpt[:120], "line": line}
 
 
-def _marked_up(lines: Sequence[str]) -> list[str]:
+def _marked_up(lines: Sequence[str], lexer: Lexer) -> list[str]:
     formatter = HtmlFormatter(nowrap=True)
-    return highlight("\n".join(lines) + "\n", NablamLexer(stripnl=False), formatter).split("\n")[: len(lines)]
+    return highlight("\n".join(lines) + "\n", lexer, formatter).split("\n")[: len(lines)]
 
 
 def _stage(view: View, places: _Places) -> dict[str, Any]:
     def rows(lines: Sequence[Line]) -> list[dict[str, Any]]:
         return [
             {"html": html, "from": [n for n in dict.fromkeys(map(places.line, line.spans)) if n is not None]}
-            for line, html in zip(lines, _marked_up([line.text for line in lines]), strict=True)
+            for line, html in zip(lines, _marked_up([line.text for line in lines], lexer_for(view)), strict=True)
         ]
 
     folded = None if view.baseline is view.lines else rows(view.baseline)
@@ -81,7 +83,7 @@ def _stage(view: View, places: _Places) -> dict[str, Any]:
 
 def _closures(before: View, after: View, places: _Places) -> Iterator[dict[str, Any]]:
     _, program, made_by = after.step
-    if not (made_by and made_by.name == "defun"):
+    if not (made_by and made_by.name == "defun") or after.step is before.step:
         return
     assert isinstance(before.step.program, Program) and isinstance(program, Program)
     for name, signature, lambdas, calls in closure_types(before.step.program, program):

@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import asdict
 
+from nablam.dumps.c_stage import CView
 from nablam.dumps.views import Selection, View
 from nablam.lang import core as c
 from nablam.lang.diagnostics import Source, Span
@@ -22,7 +23,9 @@ def to_json(sources: Sequence[Source], views: Sequence[View]) -> str:
     stages = []
     for view in views:
         program = view.step.program
-        ir = _Exporter(sources).program(program, view.only) if isinstance(program, c.Program) else None
+        ir = None
+        if isinstance(program, c.Program) and not isinstance(view, CView):
+            ir = _Exporter(sources).program(program, view.only)
         stages.append({"name": view.name, "text": text_of(view.lines), "ir": ir})
     files = [{"name": source.name, "text": source.text} for source in sources]
     return json.dumps({"format": "nablam-stages", "version": VERSION, "sources": files, "stages": stages})

@@ -7,6 +7,7 @@ from itertools import pairwise
 import click
 
 from nablam.driver import Misuse
+from nablam.dumps.c_stage import CView, lexer_for
 from nablam.dumps.views import View
 from nablam.lang.layout import text_of
 
@@ -17,15 +18,19 @@ def whole(views: Iterable[View], colour: bool) -> Iterator[str]:
     for view in views:
         text = text_of(view.lines)
         if colour:
-            from nablam.highlight import highlighted
+            from pygments import highlight
+            from pygments.formatters.terminal import TerminalFormatter
 
-            text = highlighted(text)
+            text = highlight(text, lexer_for(view), TerminalFormatter())
         yield _headed(view, text, colour)
 
 
 def changes(views: Iterable[View], colour: bool) -> Iterator[str]:
     after = None
     for before, after in pairwise(views):
+        if isinstance(after, CView):
+            yield from whole([after], colour)
+            continue
         old, new = [line.text for line in before.baseline], [line.text for line in after.lines]
         lines = list(unified_diff(old, new, before.name, after.name, lineterm="")) or ["(* no change *)"]
         if colour:

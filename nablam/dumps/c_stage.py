@@ -1,0 +1,46 @@
+"""The stage `c`, the one that is not Nablam."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from nablam.backends import C, c_source
+from nablam.dumps.views import View
+from nablam.lang.layout import Line
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+
+class CView(View):
+    """The C source that is made from a step. It is always whole."""
+
+    @property
+    def name(self) -> str:
+        return C
+
+    @property
+    def heading(self) -> str:
+        return f"/* ==== {C} ==== */"
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return [Line(text) for text in c_source(self.step.program).rstrip("\n").split("\n")]
+
+    @cached_property
+    def baseline(self) -> list[Line]:
+        return self.lines
+
+
+def ending_in_c(views: Iterable[View]) -> Iterator[View]:
+    for view in views:
+        yield view
+    yield CView(view.step)
+
+
+def lexer_for(view: View) -> "Lexer":
+    from pygments.lexers import get_lexer_by_name
+
+    from nablam.highlight import NablamLexer
+
+    return get_lexer_by_name(C, stripnl=False) if isinstance(view, CView) else NablamLexer(stripnl=False)
