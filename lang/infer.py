@@ -179,7 +179,7 @@ class Inference:
         """As in OCaml, a type that is already known picks among constructors of one name."""
         variants, known = self.solver.variants, self.solver.head(expected).name
         if term.name not in self.scope.constructors:
-            known_names = {*self.scope.constructors, *self.scope.names(), "true", "false"}
+            known_names = {*self.scope.constructors, *{"true", "false", *self.scope.names()} & {term.name.lower()}}
             raise Unbound(f"there is no constructor `{term.name}`", term.name, term.span, known_names)
         name, tag = self.scope.constructors[term.name]
         if known != name and known in variants:

@@ -16,7 +16,13 @@ from nablam.lang.literals import read_int, unquote
 from nablam.lang.syntax_errors import Unfinished, explain, unclosed_brackets
 from nablam.lang.types import Constructor, Type
 
-_COMMENT_OR_STRING = re.compile(r'\(\*|"[^"\\]*(?:\\.[^"\\]*)*"|\A#!.*?$', re.DOTALL | re.MULTILINE)
+DEEPEST_NESTING = 25_000
+LONGEST_FLOAT = 1_100  # Enough to write any double exactly.
+
+# How much a rule counts towards the nesting, if not 1. A chain becomes flat, and a type costs the square of its depth.
+_NESTING = {"sequence": 0, "let_in": 0, "named_type": 10, "prefix": 10}
+
+_COMMENT_OR_STRING = re.compile(r'\(\*|"[^"\\]*(?:\\.[^"\\]*)*"?|\A#!.*?$', re.DOTALL | re.MULTILINE)
 _COMMENT_BRACKET = re.compile(r"\(\*|\*\)")
 _UNDECODED = re.compile("[\ud800-\udfff]")  # What Python makes of bad bytes in arguments and on standard input.
 
@@ -92,11 +98,14 @@ class _Builder:
     def __init__(self, whole: Span) -> None:
         self.whole = whole
 
-    def build(self, tree: Any) -> Any:
+    def build(self, tree: Any, depth: int = 0) -> Any:
         if tree is None or isinstance(tree, Token):
             return tree
+        if (depth := depth + _NESTING.get(tree.data, 1)) > DEEPEST_NESTING:
+            token = next(c for part in tree.iter_subtrees_topdown() for c in part.children if isinstance(c, Token))
+            raise Error("syntax", "this is nested too deep", self.span(token), "name the inner parts")
         rule: Callable[..., Any] = getattr(self, f"on_{tree.data}")
-        children = [self.build(child) for child in tree.children]
+        children = [self.build(child, depth) for child in tree.children]
         return rule(*children)
 
     def span(self, first: Token | s.Node, last: Token | s.Node | None = None) -> Span:
@@ -264,6 +273,8 @@ class _Builder:
         return s.Literal(-value, span=self.span(token))
 
     def on_float(self, token: Token) -> s.Literal:
+        if len(token) > LONGEST_FLOAT:
+            raise Error("syntax", f"this float has more than {LONGEST_FLOAT:,} digits", self.span(token))
         return s.Literal(float(token.replace("_", "")), span=self.span(token))
 
     def on_string(self, token: Token) -> s.Literal:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from attrs import frozen
+from attrs import field, frozen
 
 from nablam.lang import syntax as s
 from nablam.lang.core import Scalar, Var
@@ -34,7 +34,7 @@ Test = Tag | Length | Equals
 class Place:
     """A part of the matched value: a tuple's component, an array's item, or the argument of a constructor."""
 
-    parent: "Place | None" = None
+    parent: "Place | None" = field(default=None, eq=lambda parent: (parent,))  # A tuple tries `is` before `==`.
     known: Tag | Length | None = None  # What a test has shown about the parent, unless that is a tuple.
     index: int = 0
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ DEEPEST_BRACKET = 2_000
 At = Callable[[int, int], Span]  # From a start and an end in the text.
 
 _CLOSERS = {"(": ")", "[": "]", "[|": "|]", "begin": "end", "do": "done"}
-_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|\[\||\|\]|[][()]|(?<![\w\'])(?:begin|end|do|done)(?![\w\'])', re.S)
+_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|\[\||\|\]|[][()]|(?<![\w\'])(?:begin|end|do|done)(?![\w\'])', re.S)
 
 # Each of these tokens starts one kind of phrase and no other.
 _PHRASES = {"if": "an expression", "**": "an operator", "_": "a pattern", "TYPE_VARIABLE": "a type"}
@@ -46,16 +47,20 @@ class Unfinished(Error):
 def unclosed_brackets(text: str, at: At) -> list[re.Match[str]]:
     """The openers that have no partner. Brackets that nest too deep are refused."""
     opened: list[re.Match[str]] = []
-    unclosed = []
+    unclosed, awaited = [], Counter[str]()
     for found in _BRACKET.finditer(text):
         if found[0] in _CLOSERS:
             opened.append(found)
+            awaited[_CLOSERS[found[0]]] += 1
             if len(opened) > DEEPEST_BRACKET:
                 message = f"brackets are nested more than {DEEPEST_BRACKET:,} deep here"
                 raise Error("syntax", message, at(*found.span()), "name the inner parts with `let`")
-        elif found[0][0] != '"' and any(_CLOSERS[opener[0]] == found[0] for opener in reversed(opened)):
-            while _CLOSERS[(opener := opened.pop())[0]] != found[0]:
-                unclosed.append(opener)
+        while awaited[found[0]]:
+            opener = opened.pop()
+            awaited[_CLOSERS[opener[0]]] -= 1
+            if _CLOSERS[opener[0]] == found[0]:
+                break
+            unclosed.append(opener)
     return sorted(unclosed + opened, key=lambda opener: opener.start())
 
 

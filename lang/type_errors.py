@@ -36,7 +36,7 @@ def _closest(name: str, known: list[str]) -> list[str]:
 
     prefix, _, stem = name[:80].lower().rpartition(".")
     stems = {other: other.lower().rpartition(".")[2] for other in known}
-    best = get_close_matches(stem, set(stems.values()), 1, 0.7)
+    best = get_close_matches(stem, set(stems.values()), 1, 0.75)
     close = [other for other in known if stems[other] in best]
     return [other for other in close if other.lower().rpartition(".")[0] == prefix] or close
 
