@@ -32,7 +32,8 @@ from nablam.runtime.native.ownership import Owners, Ownership
 _KEYWORDS = """asm auto break case char const continue default do double else enum extern float for goto if inline int
 long register restrict return short signed sizeof static struct switch typedef typeof union unsigned void volatile
 while entry arguments STRING_SHAPE"""
-_LONGEST_EXPRESSION = 60
+_LONGEST_EXPRESSION = 60  # Characters.
+_LARGEST_INLINE = 40  # Bindings.
 # Primitives that are not about scalars alone, and too frequent to ask the interpreter for.
 _IN_THE_RUNTIME = {
     "string_of_int": "string_of_int({at}, {0})",
@@ -162,7 +163,7 @@ class _Emitter:
     # ---- Counts ----
 
     def retain(self, text: str, type_: Type) -> None:
-        for path in self.layout.pointers(type_):
+        for path in () if text.startswith("CONSTANT(") else self.layout.pointers(type_):
             self.line(f"retain({text}{path});")
 
     def release(self, owners: Iterable[Var]) -> None:
@@ -184,7 +185,8 @@ class _Emitter:
 
     def head(self, function: Function, parameters: Sequence[str], name: str = "") -> str:
         signature = f"{name or self.functions[function]}({', '.join(['Run *run', 'Int room', *parameters])})"
-        return "static inline " + declare(self.layout.c_types[function.result], signature)
+        storage = "static inline " if c.size(self.bodies[function]) <= _LARGEST_INLINE else "static "
+        return storage + declare(self.layout.c_types[function.result], signature)
 
     def group(self, group: list[Function], entries: list[Function]) -> None:
         """Functions that jump to each other share one C function. With several ways in, each gets a wrapper."""
@@ -236,6 +238,8 @@ class _Emitter:
             unused = {target: dying.pop(target)} if target in dying else {}
             if binding in ownership.jumps:
                 return self.jump(binding, dying)
+            if isinstance(operator, c.Prim) and PRIMITIVES[operator.name].signature == "string -> 'a":
+                return self.line(f"FAIL({self.at(binding)}, {self.text(binding.arguments[0])});")
             if isinstance(operator, c.If | c.Match):
                 if binding is block.tail:
                     return self.branch(binding, dying, into)
@@ -264,7 +268,7 @@ class _Emitter:
         elif isinstance(operator, c.Field) and not target.name:
             self.texts[target] = value
         elif plain and once_here and not target.name and len(value) < _LONGEST_EXPRESSION and "compare(" not in value:
-            self.texts[target] = value if re.fullmatch(r"\w+\([^()]*\)", value) else f"({value})"
+            self.texts[target] = value if re.match(r"\w+\(\{0}", row.c if row else "") else f"({value})"
         else:
             self.line(f"{self.declare(target, row.noun or row.name if row else '')} = {value};")
 
@@ -329,7 +333,7 @@ class _Emitter:
                 parts = self.take(arguments, dying) if self.ownership.is_owned(target) else map(self.bare, arguments)
                 return f"({c_type}){{{', '.join(parts)}}}"
             case c.Construct(tag) if not arguments:
-                return f"CONSTANT({self.layout.shapes[target.type, tag]})"
+                self.texts[target] = f"CONSTANT({self.layout.shapes[target.type, tag]})"
             case c.Construct(tag):
                 fields = ", ".join(self.take(arguments, dying))
                 return f"NEW({self.at(binding)}, {self.layout.shapes[target.type, tag]}, {fields})"
@@ -338,7 +342,7 @@ class _Emitter:
                 if arguments:
                     self.line(f"FILL({array}, {self.layout.c_types[item]}, {', '.join(self.take(arguments, dying))});")
             case c.Call(callee):
-                step = "recurse" if callee in self.ownership.recursive else "deeper"
+                step = "recurse" if binding in self.ownership.recursive else "deeper"
                 room = "room" if binding in self.ownership.tails else f"{step}(run, {self.at(binding)}, room)"
                 return f"{self.functions[callee]}({', '.join(['run', room, *self.arguments(callee, binding, dying)])})"
             case c.While():
@@ -404,9 +408,6 @@ class _Emitter:
                     self.retain(f"AS({cons}, rest_)->_0", target.type.arguments[0])
                     self.line(f"{array}->items[{array}->length - {count}--] = AS({cons}, rest_)->_0;")
                 return ""
-        if row.signature == "string -> 'a":
-            self.line(f"FAIL({self.at(binding)}, {texts[0]});")
-            return "" if target.type == UNIT else f"({self.layout.c_types[target.type]}){{0}}"
         words = ", ".join(f"{{.{_member(a.type)} = {self.bare(a)}}}" for a in arguments) or "{0}"
         if not (template := row.c or _IN_THE_RUNTIME.get(name)):
             return f"ASK({self.at(binding)}, {words})" + ("" if target.type == UNIT else f".{_member(target.type)}")
@@ -414,6 +415,8 @@ class _Emitter:
             texts = [self.wide(argument) for argument in arguments]
         if name in COMPARISONS and arguments[0].type == STRING:
             texts = [f"compare({', '.join(texts)})", "0"]
+        if re.fullmatch(r"\w+\(.*\)", template):
+            texts = [self.bare(argument) for argument in arguments]
         value = template.format(*texts, at=f"run, {self.at(binding)}" if "{at}" in template else "")
         if self.trap_nan and row.partials:
             value = self.temporary(row.noun, FLOAT, value)

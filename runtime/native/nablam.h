@@ -31,7 +31,7 @@ typedef struct {
     const Word *taken, *taken_end;  /* What a caller in Python hands in, and gets back. */
     Word *given;
     Int given_count, given_limit;
-    char *stack_limit, *fresh, *fresh_end;
+    char *stack_limit;
     Header *pools[LARGEST_POOLED / 8 + 1];
 } Run;
 
@@ -79,22 +79,15 @@ INLINE void release(Run *run, void *value) {
 }
 
 /* The header of a free object links it to the next one of its size. */
-INLINE void *new_object(Run *run, int at, int shape, Int size) {
-    Header *object = run->pools[size <= LARGEST_POOLED ? size / 8 : 0];
-    if (object) {
-        run->pools[size / 8] = (Header *)*object;
-    } else if (size <= LARGEST_POOLED && size <= run->fresh_end - run->fresh) {
-        object = (Header *)run->fresh;
-        run->fresh += size;
-    } else {
-        object = allocate(run, at, size);
-    }
-    *object = ONE + shape;
+INLINE void *new_object(Run *run, int at, Int size) {
+    if (RARELY(size > LARGEST_POOLED || !run->pools[size / 8])) return allocate(run, at, size);
+    Header *object = run->pools[size / 8];
+    run->pools[size / 8] = (Header *)*object;
     return object;
 }
 
 #define NEW(at, shape, ...) __extension__({ \
-    struct shape *made_ = new_object(run, at, shape, sizeof(struct shape)); \
+    struct shape *made_ = new_object(run, at, sizeof(struct shape)); \
     *made_ = (struct shape){ONE + shape, __VA_ARGS__}; \
     (void *)made_; })
 
@@ -132,6 +125,8 @@ INLINE Int recurse(Run *run, int at, Int room) {
 #define HOIST(safe, ...) if (safe) { enum { hoisted = true }; __VA_ARGS__ } else { enum { hoisted = false }; __VA_ARGS__ }
 #define CHECK_HOISTED(at, array, i) if (!hoisted) CHECK(at, array, i)
 #define SPANS(array, first, last) (WITHIN(array, first) && WITHIN(array, last))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define SMALL(n) ((unsigned long)(n) < 1UL << 31)
 
 /* ---- Primitives ---- */

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Var
-from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.graphs import components
 from nablam.lang.types import Type
 from nablam.runtime.native.layout import Layout
 
@@ -28,6 +28,7 @@ def tail_calls(block: Block) -> Iterator[tuple[Function, Binding]]:
 class Ownership:
     """`groups` are the functions that tail-call each other in a circle, and `jumps` those calls.
 
+    `tails` are all tail calls, and `recursive` the calls that may lead back to their own function.
     `locals` are the refs that are only read and written where they are made, and so need no cell.
     """
 
@@ -38,11 +39,14 @@ class Ownership:
         made = [b.target for b in bindings if b.operator == c.Prim("ref")]
         self.locals = {cell for cell in made if uses[cell] == accesses[cell]}
         calls = {function: c.mentions(body) for function, body in bodies.items()}
-        self.recursive: set[Function] = set()
+        self.recursive: set[Binding] = set()
         self._writes: dict[Function | Binding, set[Type | Atom]] = {}
         for component in components(calls):
-            self.recursive.update(component if is_cyclic(component, calls) else ())
-            written = {cell for b in c.walk(*[bodies[f] for f in component]) for cell in self._own_writes(b)}
+            inside, members = list(c.walk(*[bodies[f] for f in component])), set(component)
+            self.recursive.update(
+                b for b in inside if isinstance(b.operator, c.Call) and b.operator.function in members
+            )
+            written = {cell for binding in inside for cell in self._own_writes(binding)}
             self._writes.update(dict.fromkeys(component, written - self.locals))
         self.groups = components({f: [callee for callee, _ in tail_calls(body)] for f, body in bodies.items()})
         self.tails = {binding for body in bodies.values() for _, binding in tail_calls(body)}

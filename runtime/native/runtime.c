@@ -125,58 +125,73 @@ static void free_block(Run *run, Block *block) {
 
 static Bool is_pooled(Int size) { return POOLING && size <= LARGEST_POOLED; }
 
-/* `size` is a whole number of words. Null if there is no memory. */
+/* `size` is a whole number of words. Null if there is no memory. An empty pool gets a new block, cut to its size. */
 static void *try_allocate(Run *run, Int size) {
     if (!is_pooled(size)) return new_block((Coroutine *)run, size);
-    if (size > run->fresh_end - run->fresh) {
-        char *chunk = new_block((Coroutine *)run, CHUNK);
-        if (!chunk) return NULL;
-        run->fresh = chunk, run->fresh_end = chunk + CHUNK;
+    Header **pool = &run->pools[size / 8];
+    if (!*pool) {
+        Int chunk = run->held < 16 * CHUNK ? CHUNK / 64 : CHUNK;  /* A short run should not pay for a large one. */
+        Header *object = *pool = new_block((Coroutine *)run, chunk);
+        if (!object) return NULL;
+        for (Int rest = chunk - size; rest >= size; rest -= size) object = (Header *)(*object = (Header)object + size);
+        *object = 0;
     }
-    run->fresh += size;
-    return run->fresh - size;
+    Header *object = *pool;
+    *pool = (Header *)*object;
+    return object;
 }
 
 void *allocate(Run *run, int at, Int size) {
-    Header *object = is_pooled(size) ? run->pools[size / 8] : NULL;
-    if (object) {
-        run->pools[size / 8] = (Header *)*object;
-        return object;
-    }
+    if (is_pooled(size) && run->pools[size / 8]) return try_allocate(run, size);
     set_interruptible(run, false);
-    if (!(object = try_allocate(run, size))) stop(run, at, NO_MEMORY, 0, 0);
+    void *object = try_allocate(run, size);
+    if (!object) stop(run, at, NO_MEMORY, 0, 0);
     set_interruptible(run, true);
     return object;
 }
 
 static Int array_size(int shape, Int length) { return (sizeof(String) + length * shapes[shape].size + 7) / 8 * 8; }
 
-/* Free an object and all that only it held. The dead wait in a list through their headers, not on the stack. */
+/* Give up the counts that one object or item holds. The dead join a list through their headers, not the stack. */
+INLINE Header *release_all(Header **words, const Shape *shape, Header *dead) {
+    for (int k = 0; k < shape->count; k++) {
+        Header *child = words[shape->pointers[k]];
+        if (is_constant(child) || (*child -= ONE) >= ONE) continue;
+        *child += (Header)dead * ONE;
+        dead = child;
+    }
+    return dead;
+}
+
+INLINE void recycle(Run *run, Header *object, unsigned long size) {
+    *object = (Header)run->pools[size / 8];
+    run->pools[size / 8] = object;
+}
+
+static __attribute__((noinline)) Header *destroy_large(Run *run, Header *object, Header *dead) {
+    const Shape *shape = &shapes[*object % ONE];
+    Int length = shape->is_array ? ((String *)object)->length : 1;
+    Int size = shape->is_array ? array_size(*object % ONE, length) : shape->size;
+    Header **item = (Header **)object + (shape->is_array ? 2 : 0);
+    for (Int i = 0; shape->count && i < length; i++, item += shape->size / 8) dead = release_all(item, shape, dead);
+    if (is_pooled(size)) return recycle(run, object, size), dead;
+    set_interruptible(run, false);
+    free_block(run, (Block *)object - 1);
+    set_interruptible(run, true);
+    return dead;
+}
+
+/* Free an object and all that only it held. */
 void destroy(Run *run, Header *object) {
-    while (object) {
-        int number = *object % ONE;
-        const Shape *shape = &shapes[number];
-        Header *next = (Header *)(*object / ONE);
-        Int length = shape->is_array ? ((String *)object)->length : 1;
-        Header **item = (Header **)object + (shape->is_array ? 2 : 0);
-        for (Int i = 0; shape->count && i < length; i++, item += shape->size / 8) {
-            for (int k = 0; k < shape->count; k++) {
-                Header *child = item[shape->pointers[k]];
-                if (is_constant(child) || (*child -= ONE) >= ONE) continue;
-                *child += (Header)next * ONE;
-                next = child;
-            }
-        }
-        Int size = shape->is_array ? array_size(number, length) : shape->size;
-        if (is_pooled(size)) {
-            *object = (Header)run->pools[size / 8];
-            run->pools[size / 8] = object;
+    for (Header *dead; object; object = dead) {
+        const Shape *shape = &shapes[*object % ONE];
+        dead = (Header *)(*object / ONE);
+        if (shape->is_array || !is_pooled(shape->size)) {
+            dead = destroy_large(run, object, dead);
         } else {
-            set_interruptible(run, false);
-            free_block(run, (Block *)object - 1);
-            set_interruptible(run, true);
+            dead = release_all((Header **)object, shape, dead);
+            recycle(run, object, shape->size);
         }
-        object = next;
     }
 }
 
@@ -191,8 +206,7 @@ void more_given(Run *run, int at) {
 
 /* For Python to fill: an array or a string. Null if there is no memory. */
 EXPORT String *make_array(Run *run, int shape, Int length) {
-    Int size = array_size(shape, length);
-    Header *object = is_pooled(size) && run->pools[size / 8] ? allocate(run, 0, size) : try_allocate(run, size);
+    Header *object = try_allocate(run, array_size(shape, length));
     if (object) *object = ONE + shape, ((String *)object)->length = length;
     return (String *)object;
 }
@@ -201,7 +215,6 @@ EXPORT String *make_array(Run *run, int shape, Int length) {
 EXPORT void clear(Coroutine *self) {
     while (self->blocks.next != &self->blocks) free_block(&self->run, self->blocks.next);
     memset(self->run.pools, 0, sizeof self->run.pools);
-    self->run.fresh = self->run.fresh_end = NULL;
 }
 
 /* The stack is only reserved: a page costs memory once a call has reached it. */
