@@ -175,11 +175,15 @@ class Block:
 
 @frozen(eq=False)
 class Program:
-    """Closed functions and a main block. Only the REPL gives `main` parameters: the values of earlier entries."""
+    """Closed functions and a main block. Only the REPL gives `main` parameters: the values of earlier entries.
+
+    `notes` are what the pass that made the program has to say about it, in its dump.
+    """
 
     variants: Variants
     functions: dict[Function, Block]
     main: Block
+    notes: tuple[str, ...] = ()
 
     @property
     def bodies(self) -> list[Block]:

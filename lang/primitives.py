@@ -160,6 +160,7 @@ _ROWS = [
     # Control and state.
     Primitive("not", "bool -> bool", operator.not_, noun="negated", c="!{0}"),
     Primitive("failwith", "string -> 'a", effect=Effect.FAILS, noun="never"),
+    Primitive("derivative_error", "string -> 'a", effect=Effect.FAILS, noun="never"),
     Primitive("ref", "'a -> 'a ref", effect=Effect.ALLOCATES, noun="cell"),
     Primitive("!", "'a ref -> 'a", effect=Effect.READS, noun="held"),
     Primitive(":=", "'a ref -> 'a -> unit", effect=Effect.WRITES),
@@ -180,13 +181,15 @@ _ROWS = [
     # Derivatives. The function that they take may do anything.
     Primitive("jvp", "('x -> 'd) -> 'x -> 'x -> 'd * 'd", effect=Effect.WORLD, noun="pushed"),
     Primitive("vjp", "('x -> 'd) -> 'x -> 'd -> 'd * 'x", effect=Effect.WORLD, noun="pulled"),
+    Primitive("derivatives", "(float -> float) -> float -> int -> float array", effect=Effect.WORLD, noun="series"),
+    Primitive("custom_vjp", "('x -> 'd) -> ('x -> 'd -> 'd -> 'x) -> 'x -> 'd", effect=Effect.WORLD, noun="y"),
+    Primitive("checkpoint", "('e -> 'd) -> 'e -> 'd", effect=Effect.WORLD, noun="y"),
 ]
 
 PRIMITIVES: Mapping[str, Primitive] = {row.name: row for row in _ROWS}
 
 COMPARISONS = frozenset(row.name for row in _ROWS if row.signature == _COMPARISON)
 CONTROL = frozenset({"shift", "reset"})
-DERIVATIVES = frozenset({"jvp", "vjp"})
-BARRIERS = DERIVATIVES  # These run a function that no `shift` can leave.
-
-NO_RESET = "this `shift` has no `reset` around it (one outside a derivative call does not count)"
+DERIVATIVES = frozenset({"jvp", "vjp", "derivatives"})
+RULES = frozenset({"custom_vjp", "checkpoint"})  # These steer the derivative calls around them.
+BARRIERS = DERIVATIVES | RULES  # These run a function that no `shift` can leave.

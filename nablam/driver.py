@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from nablam.lang.core import Program
 from nablam.lang.listing import Stage, show_program
 from nablam.lang.typed import Typed
 from nablam.passes.pipeline import Options, Step, executable, stages
@@ -75,8 +76,10 @@ def execute(program: Stage, machine: Machine) -> Value:
     return run(executable(program), machine)
 
 
-def heading(name: str) -> str:
-    return f"(* ==== {name} ==== *)"
+def heading(step: Step) -> str:
+    """The stage's name, and what its pass has to say. A file's name in that must not end the comment."""
+    notes = step.program.notes if isinstance(step.program, Program) else ()
+    return "\n".join([f"(* ==== {step.name} ==== *)", *[f"(* {note.replace('*', '∗')} *)" for note in notes]])
 
 
 def is_flat(step: Step) -> bool:
@@ -86,4 +89,4 @@ def is_flat(step: Step) -> bool:
 
 def dump(step: Step) -> str:
     """A stage as a program, under a comment that names it."""
-    return f"{heading(step.name)}\n\n{show_program(step.program, is_flat(step))}"
+    return f"{heading(step)}\n\n{show_program(step.program, is_flat(step))}"

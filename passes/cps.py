@@ -18,7 +18,8 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.graphs import reaching
-from nablam.lang.primitives import BARRIERS, NO_RESET
+from nablam.lang.messages import NO_RESET
+from nablam.lang.primitives import BARRIERS
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import BOOL, CONS, NIL, UNIT, Type, arrow, list_of, uncurry
 from nablam.passes.flow import PARAMETER, RESULT, Flow, Retyper, Shape

@@ -22,7 +22,7 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import reaching
-from nablam.lang.primitives import DERIVATIVES
+from nablam.lang.primitives import BARRIERS, DERIVATIVES
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import Constructor, Type, Variant, holding, uncurry
 from nablam.passes.flow import PARAMETER, RESULT, Flow, Lambda, Retyper, Shape
@@ -110,7 +110,7 @@ class _Defunctionalizer(Rewriter):
             case c.Apply():
                 apply = self.apply(self.flow.shape(binding.arguments[0]), len(binding.arguments) - 1)
                 return self.call(apply, *self.arguments(binding), name=target.name)
-            case c.Prim(name) if name in DERIVATIVES:
+            case c.Prim(name) if name in BARRIERS:
                 operands = [self.operand(argument) for argument in binding.arguments]
                 return self.emit(binding.operator, operands, target.type, name=target.name)
         return super().binding(binding)

@@ -152,7 +152,7 @@ class Flow:
         operator, arguments, target = binding.operator, binding.arguments, binding.target
         own = self.shape(target)
         match operator:
-            case c.Prim(name):
+            case c.Prim(name) if not binding.blocks:
                 return self._primitive(binding, self.primitives[name])
             case c.MakeTuple():
                 return [own.item(index) for index in range(len(arguments))]
@@ -192,9 +192,12 @@ class Flow:
                     self._block(block, own)
             case c.Generate():
                 self._block(binding.blocks[0], own.item())
-            case c.If() | c.For() | c.While():
+            case c.For() | c.While():
                 for block in binding.blocks:
-                    self._block(block, own if isinstance(operator, c.If) else self.shape(block.result))
+                    self._block(block, self.shape(block.result))
+            case _:
+                for block in binding.blocks:
+                    self._block(block, own)
         return []
 
     def _primitive(self, binding: Binding, row: Primitive) -> list[Shape]:

@@ -10,7 +10,7 @@ from nablam.lang import syntax as s
 from nablam.lang.check import check, forms
 from nablam.lang.core import Program, primitives_in
 from nablam.lang.diagnostics import CompilerBug
-from nablam.lang.primitives import CONTROL, DERIVATIVES
+from nablam.lang.primitives import BARRIERS, CONTROL
 from nablam.lang.typed import Typed
 from nablam.passes.ad import differentiate
 from nablam.passes.anf import to_anf
@@ -80,7 +80,7 @@ PIPELINE = [
         "ad",
         lambda program, options: differentiate(program, options.ad, options.trap_nan),
         needs=FIRST_ORDER,
-        wanted=_uses(DERIVATIVES),
+        wanted=_uses(BARRIERS),
     ),
     # After `ad`, whose own cells must go too.
     Pass("oneref", lambda program, _: merge_refs(program), needs=FINAL, absent=ONE_REF, wanted=_pure),

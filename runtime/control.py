@@ -6,21 +6,21 @@ there. A resumption runs those pieces on copies of their frames, so it can happe
 
 from collections.abc import Sequence
 
-from nablam.lang.diagnostics import Fault
-from nablam.lang.primitives import NO_RESET
+from nablam.lang.diagnostics import Error, Span
+from nablam.lang.messages import NO_RESET
 from nablam.runtime.machine import Machine
 from nablam.runtime.values import Capture, Closure, Code, Frame, Piece, Value
 
 Rest = tuple[Piece, "Rest"] | None  # Linked, so that a continuation shares its tail with the one that it came from.
 
 
-def shift(machine: Machine, arguments: Sequence[Value], _: int) -> Value:
+def shift(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
     if not machine.delimited:
-        raise Fault(NO_RESET)
+        raise Error("runtime", NO_RESET, span)
     raise Capture(arguments[0])
 
 
-def reset(machine: Machine, arguments: Sequence[Value], depth: int) -> Value:
+def reset(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
     return _delimit(machine, machine.enter(arguments[0], [None], depth + 1), None, depth + 1)
 
 

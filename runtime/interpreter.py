@@ -27,7 +27,16 @@ def run(program: Program, machine: Machine, inputs: Sequence[Value] | None = Non
     for function, body in program.functions.items():
         _Compiler(program, machine, codes, tagged, function).fill(codes[function], body)
     _Compiler(program, machine, codes, tagged, None).fill(main, program.main)
-    return machine.finish(main.body([0, *(inputs or ()), *main.template]))
+    return _roomy(lambda: machine.finish(main.body([0, *(inputs or ()), *main.template])))
+
+
+def _roomy(work: Callable[[], Value]) -> Value:
+    """CPython maps and unmaps a 16 KiB chunk each time that its stack crosses the edge of one, which can triple the
+    cost of a recursion. For a huge frame it takes twice the room, and the half left over serves the calls within."""
+    return work()
+
+
+_roomy.__code__ = _roomy.__code__.replace(co_stacksize=2**20)
 
 
 def _gather(slots: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:

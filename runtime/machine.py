@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from attrs import define, field
 
 from nablam.lang.diagnostics import Error, Span
+from nablam.runtime.tagged import Call
 from nablam.runtime.values import Capture, Closure, Code, Frame, Value
 
 MAX_DEPTH = 2_000_000
@@ -29,6 +30,7 @@ class Machine:
     pending: list[Frame] = field(factory=lambda: [[]], init=False)
     delimited: bool = field(default=False, init=False)  # Whether a `shift` would find a `reset`.
     derivative_calls: int = field(default=0, init=False)
+    running: list[Call] = field(factory=list, init=False)  # The derivative calls that have not returned.
 
     def too_deep(self, span: Span) -> Error:
         hint = "if it does end, raise the limit with `--max-depth`"

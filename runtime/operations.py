@@ -10,13 +10,17 @@ from nablam.lang.primitives import Primitive
 from nablam.runtime import control, derivatives, tagged
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
 from nablam.runtime.tables import read_csv
+from nablam.runtime.trap import trapping
 from nablam.runtime.values import Frame, Node, Value, items_of
 
-HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int], Value]] = {
+HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int, Span], Value]] = {
     "shift": control.shift,
     "reset": control.reset,
     "jvp": derivatives.jvp,
     "vjp": derivatives.vjp,
+    "derivatives": derivatives.derivatives,
+    "custom_vjp": derivatives.custom_vjp,
+    "checkpoint": derivatives.checkpoint,
 }
 
 
@@ -36,29 +40,17 @@ def primitive_node(row: Primitive, slots: Sequence[int], span: Span, machine: Ma
     """With `on_tagged`, some operand is a float that may carry the tags of derivative calls."""
     if row.name in HIGHER_ORDER:
         higher = HIGHER_ORDER[row.name]
-        return _located(lambda frame: higher(machine, [frame[slot] for slot in slots], frame[0]), span)
+        return lambda frame: higher(machine, [frame[slot] for slot in slots], frame[0], span)
+    node = _frequent_node(row.name, slots, span)
+    node = node or _general_node(row.run or _function(row.name, machine, span), slots, span)
     if on_tagged and row.run:
-        return _tagged_node(row, slots, span)
-    return _frequent_node(row.name, slots, span) or _general_node(
-        row.run or _function(row.name, machine, span), slots, span
-    )
+        node = _tagged_node(node, row, slots, span)
+    return trapping(node, row, slots, span, machine) if machine.trap_nan and row.partials else node
 
 
-def _located(node: Node, span: Span) -> Node:
-    def located(frame: Frame) -> Value:
-        try:
-            return node(frame)
-        except Fault as fault:
-            raise Error("runtime", str(fault), span) from None
-
-    return located
-
-
-def _tagged_node(row: Primitive, slots: Sequence[int], span: Span) -> Node:
-    assert row.run
-    a, b, apply = slots[0], slots[-1], tagged.apply
-    plain = _frequent_node(row.name, slots, span) or _general_node(row.run, slots, span)
-    slow = _located(lambda frame: apply(row, [frame[slot] for slot in slots]), span)
+def _tagged_node(plain: Node, row: Primitive, slots: Sequence[int], span: Span) -> Node:
+    a, b = slots[0], slots[-1]
+    slow = _general_node(lambda *operands: tagged.apply(row, operands), slots, span)
     return lambda frame: plain(frame) if type(frame[a]) is float and type(frame[b]) is float else slow(frame)
 
 
@@ -86,11 +78,15 @@ def _function(name: str, machine: Machine, span: Span) -> Callable[..., Value]:
     def fail(message: str) -> None:
         raise Fault(message)
 
+    def refuse(message: str) -> None:
+        raise Error("derivative", message, span)
+
     def write(text: str) -> None:
         machine.write(text)
 
     functions: dict[str, Callable[..., Value]] = {
         "failwith": fail,
+        "derivative_error": refuse,
         "print_string": write,
         "print_endline": lambda text: write(text + "\n"),
         "read_csv": read_csv,

@@ -7,18 +7,20 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from nablam.lang import syntax as s
-from nablam.lang.diagnostics import Source
-from nablam.lang.parser import parse
 from nablam.lang.primitives import PRIMITIVES, Primitive
+from nablam.lang.recurrences import formula, row_of
 
 
 class Call:
-    """One run of a derivative primitive. A call inside another has the higher tag."""
+    """One run of a derivative primitive. A call inside another has the higher tag.
 
-    __slots__ = ("alive", "tag", "tape")
+    `uses` counts the times that one of its numbers is looked at, by which `custom_vjp` notices a captured one.
+    """
+
+    __slots__ = ("alive", "tag", "tape", "uses")
 
     def __init__(self, tag: int) -> None:
-        self.tag, self.alive = tag, True
+        self.tag, self.alive, self.uses = tag, True, 0
         self.tape: list[Callable[[], None]] = []
 
 
@@ -77,6 +79,8 @@ def live(x: Number) -> Number:
     """`x` without the layers of calls that have returned."""
     while isinstance(x, Tagged) and not x.call.alive:
         x = x.value
+    if isinstance(x, Tagged):
+        x.call.uses += 1
     return x
 
 
@@ -98,7 +102,9 @@ def seed(x: Number, call: Call, amount: Number) -> None:
 def apply(row: Primitive, operands: Sequence[Number]) -> Number:
     """A primitive on scalars, of which the floats may be tagged."""
     assert row.run
-    operands = [live(x) if row.partials else real(x) for x in operands]
+    if row.name == "stop_gradient":
+        return real(operands[0])
+    operands = [live(x) if row.partials else real(live(x)) for x in operands]
     top = None
     for x in operands:
         if isinstance(x, Tagged) and (top is None or x.call.tag > top.call.tag):
@@ -115,19 +121,6 @@ def times(a: Number, b: Number) -> Number:
 
 
 Formula = Callable[[Sequence[Number]], Number]
-
-
-@cache
-def formula(text: str) -> s.Term:
-    (term,) = parse(Source("<partial>", text, builtin=True))
-    assert isinstance(term, s.Term)
-    return term
-
-
-def row_of(function: s.Term) -> Primitive:
-    """The primitive that a name in a formula means, at type float."""
-    assert isinstance(function, s.Name)
-    return PRIMITIVES[PRIMITIVES[function.name].on_floats or function.name]
 
 
 def partial(row: Primitive, index: int) -> Formula:

@@ -50,7 +50,7 @@ class View:
 
     @property
     def heading(self) -> str:
-        return heading(self.name)
+        return heading(self.step)
 
     @cached_property
     def sections(self) -> list[Section]:

@@ -5,15 +5,28 @@ which the next round differentiates like any other. That is all there is to nest
 
     jvp (fun x -> x * x) 3.0 1.0    becomes    let x = Dual (3.0, 1.0) in let y = mul_dual x x in (primal y, tangent y)
 
-`sites` picks the calls, `boundary` expands each into code with markers, `activity` finds the floats that depend on
-them, and `widen` gives those the type `num` of a `strategy`. `tower` does without the analysis.
+`sites` picks the calls, `boundary` expands each into code with markers, `inside` copies what they reach, and
+`activity` finds the floats that depend on them. `widen` gives those the type `num` of a `strategy`. `tower` does
+without the analysis.
 """
 
-from nablam.lang.core import Program, size, walk
+from collections.abc import Mapping
+
+from attrs import evolve
+
+from nablam.lang.core import Binding, Prim, Program, size
 from nablam.lang.diagnostics import Error
-from nablam.passes.ad import tower, widen
-from nablam.passes.ad.sites import Chosen, Nesting
+from nablam.lang.primitives import DERIVATIVES
+from nablam.passes.ad.activity import entries_of
+from nablam.passes.ad.boundary import expand_calls
+from nablam.passes.ad.effects import obstacles
+from nablam.passes.ad.erase import erase_rules
+from nablam.passes.ad.inside import Verdict, analyse, copy_inside, survey
+from nablam.passes.ad.sites import Nesting
 from nablam.passes.ad.strategy import Strategy
+from nablam.passes.ad.taylor import Taylor
+from nablam.passes.ad.tower import tag_floats
+from nablam.passes.ad.widen import widen
 
 STRATEGIES = ("auto", "ref", "cps", "tower")
 
@@ -22,21 +35,53 @@ LARGEST_INPUT = 250_000
 
 
 def differentiate(program: Program, strategy: str, per_place: bool = False) -> Program:
+    """With `per_place`, no two places share generated arithmetic, so that each operation has the user's span."""
     nesting = Nesting(program)
     recursive = nesting.reaching_itself()
-    if strategy == "tower" or (recursive and strategy == "auto"):
-        return tower.transform(nesting.choose_all())
+    if not nesting.differentiated:
+        return erase_rules(program)
+    if strategy == "tower":
+        return _by_tower(nesting, per_place)
+    if recursive and strategy == "auto":
+        return _by_tower(nesting, per_place, f"This is `tower`, since the call at {recursive.span} can reach itself.")
     if recursive:
         message = f"this derivative call can reach itself, so `--ad {strategy}` cannot transform it"
         raise Error("derivative", message, recursive.span, "use `--ad tower` or `--ad auto`")
     if size(*program.bodies) > LARGEST_INPUT:
         message = f"the derivatives are nested too deep: the program has grown past {LARGEST_INPUT:,} operations"
         raise Error("derivative", message, next(iter(nesting.differentiated)).span, "use `--ad tower`")
-    program = nesting.choose_innermost()
-    chosen = {binding.operator.name for binding in walk(*program.bodies) if isinstance(binding.operator, Chosen)}
-    # Reverse mode comes last, because it leaves closures, and the analysis needs a program without them.
-    reverse = ("vjp", "cps", "shifted") if strategy == "cps" else ("vjp", "ref", "taped")
-    for primitive, file, suffix in [("jvp", "forward", "dual"), reverse]:
-        if primitive in chosen:
-            program = widen.transform(program, [primitive], Strategy(program.variants, file, suffix, per_place))
-    return program
+    innermost, notes = nesting.innermost(), []
+    program = nesting.choose(innermost)
+    # Reverse mode comes last, because the closures that it leaves would blur the analysis of the others.
+    for mode in [mode for mode in ("jvp", "derivatives", "vjp") if any(b.operator == Prim(mode) for b in innermost)]:
+        program = expand_calls(program, [mode])
+        verdicts = survey(program, mode)
+        capturing = next((rule for rule in verdicts if verdicts[rule] is Verdict.CAPTURES), None)
+        if capturing and strategy == "auto":
+            why = f"This is `tower`, since the `custom_vjp` at {capturing.span} may capture an active value."
+            return _by_tower(nesting, per_place, why)
+        found = obstacles(program, entries_of(program)) if mode == "vjp" and verdicts else {}
+        notes += _notes({site: why for site, why in found.items() if verdicts.get(site) is Verdict.ACTIVE})
+        chosen = _strategy(program, mode, strategy, per_place)
+        program = copy_inside(program, mode, chosen.suffix, verdicts, {site for site in found if not found[site]})
+        program = widen(analyse(program), chosen)
+    return evolve(erase_rules(program), notes=tuple(notes))
+
+
+def _strategy(program: Program, mode: str, name: str, per_place: bool) -> Strategy:
+    if mode == "derivatives":
+        return Taylor(program.variants, per_place)
+    file, suffix = ("forward", "dual") if mode == "jvp" else ("cps", "shifted") if name == "cps" else ("ref", "taped")
+    return Strategy(program.variants, file, suffix, per_place)
+
+
+def _by_tower(nesting: Nesting, per_place: bool, *why: str) -> Program:
+    program = expand_calls(nesting.choose(nesting.differentiated), DERIVATIVES)
+    found = obstacles(program, entries_of(program))
+    program = tag_floats(program, {site for site in found if not found[site]}, per_place)
+    return evolve(program, notes=(*why, *_notes(found)))
+
+
+def _notes(found: Mapping[Binding, str]) -> list[str]:
+    notes = [f"The checkpoint at {site.span} is a plain call: {why}." for site, why in found.items() if why]
+    return list(dict.fromkeys(notes))

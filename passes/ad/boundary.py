@@ -1,44 +1,53 @@
 """Entering and leaving a derivative call.
 
 A call becomes a function that copies its input, runs the user's function and collects the results. It is still
-code on plain floats. Where a float becomes active or stops being so, it has a *marker*: a stand-in primitive, which
-is later replaced by the strategy's function of that name.
+code on plain floats. Where a float becomes active or stops being so, it has a *marker*: a stand-in primitive, to
+which each strategy gives its own meaning.
 
-    vjp f x dy    becomes    let inputs = map #track x in
-                             let y = #run (fun () -> let y = f (copy inputs) in visit2 #seed y dy; map #primal y) in
+    vjp f x dy    becomes    #start; let inputs = map #track x in
+                             let y = #run (let y = f (copy inputs) in #defer (visit2 #seed y dy); map #primal y) in
                              (y, map #adjoint inputs)
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
+from nablam.lang import messages
+from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.primitives import PRIMITIVES, Primitive
-from nablam.lang.types import UNIT, Type, uncurry
+from nablam.lang.rewrite import Build
+from nablam.lang.types import FLOAT, INT, array_of, uncurry
 from nablam.passes.ad.floats import FloatWalker
 from nablam.passes.ad.sites import Chosen, function_of, operands
 
 MARKERS: Mapping[str, Primitive] = {
     row.name: row
     for row in [
-        Primitive("#start", "unit -> 'context"),
-        Primitive("#run", "(unit -> 'a) -> 'a"),
+        Primitive("#start", "bool -> unit"),  # A call, in reverse mode or not, that lasts to the end of the block.
+        # These three take a block, and give its value.
+        Primitive("#run", "unit"),  # The forward pass, and then what it has deferred, last first.
+        Primitive("#defer", "unit"),
+        Primitive("#plain", "unit"),  # Code that the call does not differentiate.
         Primitive("#primal", "float -> float"),
         Primitive("#perturb", "float -> float -> float"),
         Primitive("#tangent", "float -> float"),
         Primitive("#track", "float -> float"),
         Primitive("#seed", "float -> float -> unit"),
         Primitive("#adjoint", "float -> float"),
+        Primitive("#variable", "float -> int -> float"),
+        Primitive("#derivative", "float -> int -> float"),
+        Primitive("#varies", "float -> bool"),
     ]
 }
-ACTIVATING = frozenset({"#perturb", "#track"})
+ACTIVATING = frozenset({"#perturb", "#track", "#variable"})
 WITH_MARKERS = {**PRIMITIVES, **MARKERS}
 
+Run = Callable[..., Atom]
 
-def expand_calls(program: Program, names: Collection[str], context: Type) -> tuple[Program, list[Function]]:
-    """Expand the chosen calls of these primitives. Also gives the new functions, which take the context first."""
-    expander = _Expander(program, names, context)
-    return expander.finish(program), list(expander.added)
+
+def expand_calls(program: Program, names: Collection[str]) -> Program:
+    """Expand the chosen calls of these primitives."""
+    return _Expander(program, names).finish(program)
 
 
 def isolate(program: Program, bindings: Collection[Binding]) -> Program:
@@ -47,6 +56,8 @@ def isolate(program: Program, bindings: Collection[Binding]) -> Program:
 
 
 class Boundary(FloatWalker):
+    """A rewriter that can emit markers. A function value is made anew for each primitive that still takes it."""
+
     def __init__(self, program: Program) -> None:
         super().__init__(program.variants)
         self.closures = operands(program)
@@ -57,81 +68,100 @@ class Boundary(FloatWalker):
         main = self.block(program.main)
         return self.linker.link(Program(program.variants, functions | self.added, main))
 
+    def atom(self, atom: Atom) -> Atom:
+        if atom not in self.closures:
+            return super().atom(atom)
+        function, captures = self.operand(atom)
+        return self.closure(function, *captures)
+
+    def binding(self, binding: Binding) -> Atom:
+        return c.NOTHING if binding.target in self.closures else super().binding(binding)
+
     def operand(self, closure: Atom) -> tuple[Function, list[Atom]]:
         """The function and the captures of a function value."""
         return function_of(self.closures[closure]), self.arguments(self.closures[closure])
 
-    def add_function(
-        self, like: Function, suffix: str, parameters: Sequence[Var], body: Callable[[], Atom]
-    ) -> Function:
-        block, name = self.build(body, parameters), f"{like.name.removeprefix('apply_')}_{suffix}"
-        function = Function(name, tuple([p.type for p in parameters]), block.result.type, self.span, like.origin)
+    def apply(self, closure: Atom, *arguments: Atom, name: str = "") -> Atom:
+        function, captures = self.operand(closure)
+        return self.call(function, *captures, *arguments, name=name)
+
+    def around(self, closure: Atom, suffix: str, parameters: Sequence[Var], body: Callable[[Run], Atom]) -> Function:
+        """A new function of a closure's captures and of `parameters`. Its `body` is given a way to call the closure."""
+        f, captures = self.operand(closure)
+        own = [Var(capture.name if isinstance(capture, Var) else "", capture.type) for capture in captures]
+        outer, self.owner = self.owner, object()
+        block = self.build(lambda: body(lambda *xs: self.call(f, *own, *xs, name="y")), [*own, *parameters])
+        self.owner = outer
+        types, name = tuple([p.type for p in block.parameters]), f"{f.name.removeprefix('apply_')}_{suffix}"
+        function = Function(name, types, block.result.type, self.span, f.origin)
         self.added[function] = block
         return function
 
     def mark(self, name: str, *arguments: Atom) -> Atom:
         return self.emit(c.Prim(name), arguments, uncurry(MARKERS[name].type)[1])
 
-    def each(self, name: str, value: Atom) -> Atom:
-        return self.map(value, lambda x: self.mark(name, x), name[1:])
+    def within(self, name: str, body: Build, result: str = "") -> Atom:
+        block = self.build(body)
+        return self.emit(c.Prim(name), (), block.result.type, [block], result)
 
-    def thunk(self, name: str, body: Callable[[], Atom]) -> Atom:
-        block = self.build(body, [Var("", UNIT)])
-        function = Function(name, (UNIT,), block.result.type, self.span)
-        self.define(function, block)
-        return self.closure(function)
+    def each(self, name: str, value: Atom, result: str = "") -> Atom:
+        return self.within("#plain", lambda: self.map(value, lambda x: self.mark(name, x), name[1:]), result)
 
-    def run(self, body: Callable[[], Atom]) -> Atom:
-        thunk = self.thunk("forward", body)
-        return self.emit(c.Prim("#run"), [thunk], thunk.type.arguments[1])
-
-    def seed(self, value: Atom, stock: Atom, given: str, owner: str) -> None:
-        with self.supply(stock, given, owner) as take:
+    def seed(self, value: Atom, stock: Atom, mismatch: messages.Mismatch) -> Atom:
+        with self.supply(stock, mismatch) as take:
             self.visit(value, lambda x: self.mark("#seed", x, take()), "seed")
+        return c.NOTHING
+
+    def perturb(self, value: Atom, tangents: Atom) -> Atom:
+        with self.supply(self.stock(tangents), messages.TANGENT) as take:
+            return self.map(value, lambda x: self.mark("#perturb", x, take()), "perturb")
 
 
 class _Expander(Boundary):
-    def __init__(self, program: Program, names: Collection[str], context: Type) -> None:
+    def __init__(self, program: Program, names: Collection[str]) -> None:
         super().__init__(program)
-        self.context = context
-        self.calls = {b for b in c.walk(*program.bodies) if isinstance(b.operator, Chosen) and b.operator.name in names}
-        self.consumed = {call.arguments[0] for call in self.calls}
+        self.names = names
 
     def binding(self, binding: Binding) -> Atom:
         operator = binding.operator
-        if binding not in self.calls or not isinstance(operator, Chosen):
-            return c.NOTHING if binding.target in self.consumed else super().binding(binding)
-        f, captures = self.operand(binding.arguments[0])
-        _, x, second = self.arguments(binding)
-        own = [Var(capture.name if isinstance(capture, Var) else "", capture.type) for capture in captures]
-        data = [Var("x", x.type), Var({"jvp": "d_x", "vjp": "d_y"}[operator.name], second.type)]
-        body = {"jvp": self.jvp, "vjp": self.vjp}[operator.name]
-        entry = self.add_function(
-            f,
-            operator.name,
-            [Var("context", self.context), *own, *data],
-            lambda: body(lambda x: self.call(f, *own, x, name="y"), *data),
-        )
-        context = self.emit(c.Prim("#start"), [c.NOTHING], self.context, name="context")
-        return self.call(entry, context, *captures, x, second, name=binding.target.name)
+        if not isinstance(operator, Chosen) or operator.name not in self.names:
+            return super().binding(binding)
+        closure, x, second = binding.arguments
+        stem, body = {"jvp": ("d_x", self.jvp), "vjp": ("d_y", self.vjp)}.get(operator.name, ("order", self.taylor))
+        data = [Var("x", x.type), Var(stem, second.type)]
 
-    def jvp(self, f: Callable[[Atom], Atom], x: Atom, d_x: Atom) -> Atom:
+        def entry(f: Run) -> Atom:
+            self.mark("#start", Const(operator.name == "vjp"))
+            return body(f, *data)
+
+        arguments = [*self.operand(closure)[1], self.atom(x), self.atom(second)]
+        return self.call(self.around(closure, operator.name, data, entry), *arguments, name=binding.target.name)
+
+    def jvp(self, f: Run, x: Atom, d_x: Atom) -> Atom:
         def forward() -> Atom:
             y = f(inputs)
             return self.pack([self.each("#primal", y), self.each("#tangent", y)])
 
-        with self.supply(self.stock(d_x), "the tangent", "the input") as take:
-            inputs = self.map(x, lambda v: self.mark("#perturb", v, take()), "perturb")
-        return self.run(forward)
+        inputs = self.perturb(x, d_x)
+        return self.within("#run", forward)
 
-    def vjp(self, f: Callable[[Atom], Atom], x: Atom, d_y: Atom) -> Atom:
+    def vjp(self, f: Run, x: Atom, d_y: Atom) -> Atom:
         def forward() -> Atom:
             y = f(self.copy(inputs))  # f may overwrite its argument, and the inputs are needed afterwards.
-            self.seed(y, stock, "the cotangent", "the result")
+            self.within("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
             return self.each("#primal", y)
 
-        inputs, stock = self.each("#track", x), self.stock(d_y)
-        return self.pack([self.run(forward), self.each("#adjoint", inputs)])
+        inputs, stock = self.each("#track", x, "x"), self.stock(d_y)
+        return self.pack([self.within("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")])
+
+    def taylor(self, f: Run, x: Atom, order: Atom) -> Atom:
+        def forward() -> Atom:
+            y, k = f(self.mark("#variable", x, order)), Var("k", INT)
+            item = self.build(lambda: self.mark("#derivative", y, k), [k])
+            return self.emit(c.Generate(), [self.prim("+", order, Const(1))], array_of(FLOAT), [item])
+
+        self.use("check_order", order, Const(messages.HIGHEST_ORDER), Const(messages.ORDER))
+        return self.within("#run", forward)
 
 
 class _Isolator(Boundary):
@@ -146,13 +176,9 @@ class _Isolator(Boundary):
         return self.rebuilt(self.emit(binding.operator, arguments, binding.target.type))
 
     def rebuilt(self, value: Atom) -> Atom:
-        return self.map(value, lambda x: x, "copy")
+        return self.each("#primal", value)
 
     def wrap(self, closure: Atom) -> Atom:
-        f, captures = self.operand(closure)
-        parameters = [Var("", type_) for type_ in f.parameters]
-        own, rest = parameters[: len(captures)], parameters[len(captures) :]
-        wrapper = self.add_function(
-            f, "isolated", parameters, lambda: self.rebuilt(self.call(f, *own, *map(self.rebuilt, rest)))
-        )
-        return self.closure(wrapper, *captures)
+        data = [Var("", type_) for type_ in uncurry(closure.type)[0]]
+        wrapper = self.around(closure, "isolated", data, lambda f: self.rebuilt(f(*map(self.rebuilt, data))))
+        return self.closure(wrapper, *self.operand(closure)[1])

@@ -1,6 +1,6 @@
 """Code that goes through the floats of a value, left to right, written for the value's type."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Const, Function, Var
 from nablam.lang.graphs import reachable
+from nablam.lang.messages import Mismatch
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, INT, UNIT, Type, Variants, holding, stem_of
 from nablam.passes.link import Linker
@@ -23,6 +24,7 @@ class FloatWalker(Rewriter):
         super().__init__()
         self.variants = variants
         self.linker = Linker(variants, Path(__file__).with_name("floats.nab"))
+        self.owner: Hashable = None  # Each has its own copy of the linked code.
         self.has_float = cache(holding(variants, "float"))
         self.has_array = cache(holding(variants, "array"))
 
@@ -40,7 +42,7 @@ class FloatWalker(Rewriter):
         count = self.prim("ref", Const(0))
         self.visit(value, lambda _: self.prim(":=", count, self.prim("+", self.prim("!", count), Const(1))), "count")
         floats, position = self.prim("Array.make", self.prim("!", count), Const(0.0)), self.prim("ref", Const(0))
-        self.visit(value, lambda x: self.call(self.linker.function("put", self.span), floats, position, x), "flatten")
+        self.visit(value, lambda x: self.use("put", floats, position, x), "flatten")
         return floats
 
     def stock(self, value: Atom) -> Atom:
@@ -48,15 +50,17 @@ class FloatWalker(Rewriter):
         return self.flatten(value) if self._varies(value.type) else value
 
     @contextmanager
-    def supply(self, stock: Atom, given: str, owner: str) -> Iterator[Supply]:
-        """The floats of a stock one by one, which must be used up. The error names the two values at odds."""
+    def supply(self, stock: Atom, mismatch: Mismatch) -> Iterator[Supply]:
+        """The floats of a stock one by one, which must be used up."""
         if not self._varies(stock.type):
             yield iter(self._fixed_floats(stock)).__next__
             return
         position = self.prim("ref", Const(0))
-        yield lambda: self.call(self.linker.function("take", self.span), stock, position)
-        finish = self.linker.function("finish", self.span, copy=self.span)
-        self.call(finish, stock, position, Const(given), Const(owner))
+        yield lambda: self.use("take", stock, position)
+        self.use("finish", stock, self.prim("!", position), *map(Const, mismatch))
+
+    def use(self, name: str, *arguments: Atom) -> Atom:
+        return self.call(self.linker.function(name, self.span, copy=(self.owner, self.span)), *arguments)
 
     def _fixed_floats(self, value: Atom) -> list[Atom]:
         if value.type.name == "*":

@@ -1,11 +1,13 @@
 """The derivative calls of a program, and which of them run inside which."""
 
+from collections.abc import Collection
+
 from attrs import frozen
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Function, Program
 from nablam.lang.graphs import components, reaching
-from nablam.lang.primitives import DERIVATIVES
+from nablam.lang.primitives import BARRIERS, DERIVATIVES
 from nablam.lang.rewrite import Rewriter
 
 
@@ -14,13 +16,15 @@ class Chosen(c.Prim):
     """A derivative call that this run of the pass is to remove."""
 
 
-def is_site(binding: Binding) -> bool:
-    return isinstance(binding.operator, c.Prim) and binding.operator.name in DERIVATIVES
+def is_one_of(binding: Binding, primitives: Collection[str]) -> bool:
+    return isinstance(binding.operator, c.Prim) and binding.operator.name in primitives
 
 
 def operands(program: Program) -> dict[Atom, Binding]:
-    """After `defun`, every function value is the operand of a primitive. This gives the closure that each is."""
-    return {b.target: b for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
+    """The closure that each function operand of a primitive is. After `defun` there are no other function values."""
+    bindings = list(c.walk(*program.bodies))
+    taken = {argument for b in bindings if is_one_of(b, BARRIERS) for argument in b.arguments}
+    return {b.target: b for b in bindings if isinstance(b.operator, c.Closure) and b.target in taken}
 
 
 def function_of(closure: Binding) -> Function:
@@ -33,21 +37,23 @@ class Nesting:
         self.program = program
         self.graph = {function: c.mentions(body) for function, body in program.functions.items()}
         closures = operands(program)
-        self.differentiated = {b: function_of(closures[b.arguments[0]]) for b in c.walk(*program.bodies) if is_site(b)}
-        self.hosts = {b: f for f, body in program.functions.items() for b in c.walk(body) if is_site(b)}
+        calls = [b for b in c.walk(*program.bodies) if is_one_of(b, DERIVATIVES)]
+        self.differentiated = {b: function_of(closures[b.arguments[0]]) for b in calls}
+        self.hosts = {b: f for f, body in program.functions.items() for b in c.walk(body) if b in self.differentiated}
 
     def reaching_itself(self) -> Binding | None:
         """A call that may run again while it is running. No number of static rewrites would remove it."""
         component = {f: number for number, group in enumerate(components(self.graph)) for f in group}
         return next((b for b, host in self.hosts.items() if component[host] == component[self.differentiated[b]]), None)
 
-    def choose_innermost(self) -> Program:
-        """The program with those calls marked `Chosen` in which no other runs."""
+    def innermost(self) -> list[Binding]:
+        """The calls in which no other runs."""
         differentiating = reaching(self.hosts.values(), self.graph)
-        return _Chooser({b for b, f in self.differentiated.items() if f not in differentiating}).program(self.program)
+        return [b for b, f in self.differentiated.items() if f not in differentiating]
 
-    def choose_all(self) -> Program:
-        return _Chooser(set(self.differentiated)).program(self.program)
+    def choose(self, calls: Collection[Binding]) -> Program:
+        """The program with these calls marked `Chosen`."""
+        return _Chooser(set(calls)).program(self.program)
 
 
 class _Chooser(Rewriter):

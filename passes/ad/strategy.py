@@ -6,11 +6,11 @@ from pathlib import Path
 
 from attrs import evolve
 
-from nablam.lang.core import Atom, Block, Function, Prim, Var
+from nablam.lang.core import Atom, Binding, Block, Function, Prim, Var
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import Primitive
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import FLOAT, Variants
+from nablam.lang.types import FLOAT, UNIT, Variants
 from nablam.passes.link import Linker
 
 
@@ -36,13 +36,29 @@ class Strategy(Linker):
         key = (row.name, active, span if self.per_place else None)
         if key not in self._operations:
             operands = [Var(name, self.num if on else FLOAT) for name, on in zip(row.operands, active, strict=True)]
-            parameters = [Var("context", self.context), *operands]
-            writer = _OperationWriter(self, row, span)
-            body = writer.build(lambda: writer.chain_rule(parameters[0], operands), parameters)
-            types = tuple([parameter.type for parameter in parameters])
-            function = self._operations[key] = Function(f"{writer.stem}_{self.suffix}", types, self.num, span)
-            self.functions[function] = body
+            body = self.chain_rule(row, span, Var("context", self.context), operands)
+            self._operations[key] = self.declare(f"{row.noun or row.name}_{self.suffix}", body, span)
         return self._operations[key]
+
+    def chain_rule(self, row: Primitive, span: Span, context: Var, operands: Sequence[Var]) -> Block:
+        writer = _OperationWriter(self, row, span)
+        return writer.build(lambda: writer.chain_rule(context, operands), [context, *operands])
+
+    def run_block(self, rewriter: Rewriter, marker: Binding, context: Atom) -> Atom:
+        """Emit `#run` or `#defer` as a call of the function of that name, with the block as a local function."""
+        runs, span = marker.operator == Prim("#run"), rewriter.span
+        block = rewriter.build(lambda: rewriter.body(marker.blocks[0]), [Var("", UNIT)])
+        thunk = Function("forward" if runs else "backward", (UNIT,), block.result.type, span)
+        rewriter.define(thunk, block)
+        function = (
+            self.function("run", span, thunk.result, copy=thunk) if runs else self.function("defer", span, copy=thunk)
+        )
+        return rewriter.call(function, context, rewriter.closure(thunk), name=marker.target.name)
+
+    def declare(self, name: str, body: Block, span: Span) -> Function:
+        function = Function(name, tuple([parameter.type for parameter in body.parameters]), body.result.type, span)
+        self.functions[function] = body
+        return function
 
 
 class _OperationWriter(Rewriter):

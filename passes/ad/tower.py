@@ -5,39 +5,68 @@ It needs no analysis and removes every derivative call at once, also one that ca
     x * y    becomes    mul_tower x y
 """
 
+from collections.abc import Collection, Hashable
+
 from nablam.lang import core as c
+from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.graphs import components
-from nablam.lang.primitives import DERIVATIVES, PRIMITIVES, Primitive
+from nablam.lang.primitives import PRIMITIVES, RULES, Primitive
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import FLOAT, INT, UNIT, Type, ref_of, substitute
-from nablam.passes.ad.boundary import MARKERS, expand_calls
+from nablam.lang.types import FLOAT, NIL, UNIT, Type, array_of, arrow, list_of, ref_of, substitute
+from nablam.passes.ad.boundary import MARKERS, Boundary
+from nablam.passes.ad.sites import is_one_of
 from nablam.passes.ad.strategy import Strategy
+from nablam.passes.ad.taylor import Taylor
 
 
-def transform(program: Program) -> Program:
-    strategy = Strategy(program.variants, "tower", "tower")
-    expanded, entries = expand_calls(program, DERIVATIVES, strategy.context)
-    tagger = _Tagger(strategy, set(entries))
-    tagged = tagger.program(expanded)
-    # Tags come from one counter. The functions become local to `main`, below it, and `lift` will pass it around.
+def tag_floats(program: Program, recomputed: Collection[Binding], per_place: bool) -> Program:
+    """Every derivative call must be expanded. Each checkpoint that is not `recomputed` becomes a plain call."""
+    program = _RuleWriter(program, recomputed).finish(program)
+    strategy = Strategy(program.variants, "tower", "tower", per_place)
+    taylor = Taylor(program.variants, per_place) if "#variable" in c.primitives_in(*program.bodies) else None
+    tagger = _Tagger(strategy, taylor)
+    tagged = tagger.program(program)
+    # All calls share the list of those that run. The functions become local to `main`, below it, for `lift` to pass.
     graph = {function: c.mentions(body) for function, body in tagged.functions.items()}
-    tagger.add(Binding(tagger.calls, c.Prim("ref"), (Const(0),), (), tagger.span))
+    nobody = tagger.construct(list_of(strategy.context), NIL)
+    tagger.add(Binding(tagger.running, c.Prim("ref"), (nobody,), (), tagger.span))
     for group in components(graph):
         tagger.emit(c.Define(tuple(group)), (), UNIT, [tagged.functions[function] for function in group])
-    main = Block((), (*tagger.bindings, *tagged.main.bindings), tagged.main.result)
-    variants = {
-        name: expanded.variants[name].map_fields(tagger.type) for name in program.variants if name in expanded.variants
-    }
-    return strategy.link(Program(variants, {}, main))
+    main = Block(tagged.main.parameters, (*tagger.bindings, *tagged.main.bindings), tagged.main.result)
+    return strategy.link(Program({name: v.map_fields(tagger.type) for name, v in program.variants.items()}, {}, main))
+
+
+class _RuleWriter(Boundary):
+    """Gives each rule the functions that go through the floats of its data, as leading arguments."""
+
+    def __init__(self, program: Program, recomputed: Collection[Binding]) -> None:
+        super().__init__(program)
+        self.recomputed = recomputed
+
+    def binding(self, binding: Binding) -> Atom:
+        if not is_one_of(binding, RULES):
+            return super().binding(binding)
+        x, y = binding.arguments[-1], binding.target
+        if binding.operator == c.Prim("checkpoint") and binding not in self.recomputed:
+            return self.apply(binding.arguments[0], self.atom(x), name=y.name)
+        walkers = [self.over(data.type) for data in ([x, y] if binding.operator == c.Prim("custom_vjp") else [y])]
+        return self.emit(binding.operator, [*walkers, *self.arguments(binding)], y.type, name=y.name)
+
+    def over(self, type_: Type) -> Atom:
+        f, value = Var("f", arrow([FLOAT], FLOAT)), Var("x", type_)
+        function = Function("over", (f.type, type_), type_, self.span)
+        body = self.build(lambda: self.map(value, lambda v: self.emit(c.Apply(), [f, v], FLOAT), "over"), [f, value])
+        self.added[function] = body
+        return self.closure(function)
 
 
 class _Tagger(Rewriter):
-    def __init__(self, strategy: Strategy, entries: set[Function]) -> None:
+    def __init__(self, strategy: Strategy, taylor: Taylor | None) -> None:
         super().__init__()
-        self.strategy, self.entries = strategy, entries
-        self.calls = Var("calls", ref_of(INT))
-        self.operations: dict[str, Function] = {}
+        self.strategy, self.taylor = strategy, taylor
+        self.running = Var("running", ref_of(list_of(strategy.context)))
+        self.operations: dict[Hashable, Function] = {}
 
     def type(self, type_: Type) -> Type:
         return substitute(type_, {FLOAT.name: self.strategy.num})
@@ -48,60 +77,80 @@ class _Tagger(Rewriter):
     def atom(self, atom: Atom) -> Atom:
         return self.use("constant", atom) if isinstance(atom, Const) and atom.type == FLOAT else super().atom(atom)
 
-    def plain(self, atom: Atom) -> Atom:
+    def plain(self, atom: Atom, reader: str) -> Atom:
         if isinstance(atom, Const):
             return atom
-        return self.use("value", self.atom(atom)) if atom.type == FLOAT else self.atom(atom)
-
-    def function(self, function: Function, body: Block) -> Block:
-        if function in self.entries:
-            self.context = body.parameters[0]
-        return self.block(body)
+        return self.use(reader, self.atom(atom)) if atom.type == FLOAT else self.atom(atom)
 
     def binding(self, binding: Binding) -> Atom:
         operator, target = binding.operator, binding.target
+        if self.taylor and isinstance(operator, c.Call | c.Closure) and operator.function in self.taylor.functions:
+            self.tagged(operator.function, self.taylor)
         if not isinstance(operator, c.Prim):
             return super().binding(binding)
         if operator.name in MARKERS:
-            return self.marker(operator.name[1:], self.arguments(binding))
+            return self.marker(operator.name[1:], binding)
+        if operator.name in RULES:
+            return self.rule(operator.name, binding)
         row = PRIMITIVES[operator.name]
         if row.partials:
             return self.call(self.operation(row), *self.arguments(binding), name=target.name)
         if not row.run and "'" in row.signature:
             return super().binding(binding)
-        result = self.emit(operator, [self.plain(x) for x in binding.arguments], target.type, name=target.name)
+        reader = "real" if row.name == "stop_gradient" else "value"
+        result = self.emit(operator, [self.plain(x, reader) for x in binding.arguments], target.type, name=target.name)
         if self.type(target.type) == target.type:
             return result
         return self.use("constant" if target.type == FLOAT else "constants", result)
 
-    def marker(self, name: str, arguments: list[Atom]) -> Atom:
+    def marker(self, name: str, binding: Binding) -> Atom:
         if name == "start":
-            return self.use(name, self.calls)
-        results = [arguments[0].type.arguments[1]] if name == "run" else []
-        function = self.strategy.function(name, self.span, *results, copy=object() if results else None)
-        arithmetic = [self.closure(self.operation(PRIMITIVES["+."]))] if name == "seed" else []
-        return self.call(function, *arithmetic, self.atom(self.context), *arguments)
+            self.context = self.use(name, self.running, *binding.arguments)
+            return c.NOTHING
+        if name in ("plain", "defer"):  # What a call defers is its last act, so it may as well happen at once.
+            return self.body(binding.blocks[0])
+        if binding.blocks:
+            return self.strategy.run_block(self, binding, self.context)
+        return self.use(name, *[self.adder()] * (name == "seed"), self.context, *self.arguments(binding))
+
+    def rule(self, name: str, binding: Binding) -> Atom:
+        x, y = self.type(binding.arguments[-1].type), self.type_of(binding.target)
+        types, texts = (y, x), []
+        if name == "custom_vjp":
+            types, texts = (x, y), [self.pack([*map(Const, (messages.CAPTURED, messages.NO_SERIES, *messages.RULE))])]
+        function = self.strategy.function(name, self.span, *types, copy=binding)
+        return self.call(function, self.adder(), self.running, *texts, *self.arguments(binding))
+
+    def adder(self) -> Atom:
+        return self.closure(self.operation(PRIMITIVES["+."]))
 
     def operation(self, row: Primitive) -> Function:
         """A primitive on tagged numbers: the chain rule of `tower.nab`, given the row's own functions."""
-        if row.name in self.operations:
-            return self.operations[row.name]
-        strategy, num, stem = self.strategy, self.strategy.num, row.noun or row.name
-        operands, reals = [Var(name, num) for name in row.operands], [Var(name, FLOAT) for name in row.operands]
-        operation = self.operations[row.name] = Function(f"{stem}_tower", (num,) * len(operands), num, self.span)
-        real = Function(f"{stem}_real", (FLOAT,) * len(reals), FLOAT, self.span)
-        strategy.functions[real] = self.build(lambda: self.prim(row.name, *reals), reals)
-        partials = [self.tagged(strategy.partial(row, index, self.span)) for index in range(len(operands))]
-        functions = [self.operation(PRIMITIVES["+."]), self.operation(PRIMITIVES["times"]), real, operation, *partials]
-        rule = strategy.function("unary" if len(operands) == 1 else "binary", self.span, copy=row.name)
-        strategy.functions[operation] = self.build(
-            lambda: self.call(rule, *map(self.closure, functions), *operands), operands
-        )
+        strategy, span, key = self.strategy, self.span, (row.name, self.strategy.per_place and self.span)
+        if key in self.operations:
+            return self.operations[key]
+        operands, reals = ([Var(name, type_) for name in row.operands] for type_ in (strategy.num, FLOAT))
+        stem = row.noun or row.name
+        operation = self.operations[key] = Function(f"{stem}_tower", (strategy.num,) * len(reals), strategy.num, span)
+        real = strategy.declare(f"{stem}_real", self.build(lambda: self.prim(row.name, *reals), reals), span)
+        partials = [self.tagged(strategy.partial(row, index, span), strategy) for index in range(len(operands))]
+        arithmetic = [self.operation(PRIMITIVES["+."]), self.operation(PRIMITIVES["times"])]
+        functions = [*arithmetic, real, self.series(row), operation, *partials]
+        rule = strategy.function("unary" if len(operands) == 1 else "binary", span, copy=key)
+        body = self.build(lambda: self.call(rule, *map(self.closure, functions), *operands), operands)
+        strategy.functions[operation] = body
         return operation
 
-    def tagged(self, function: Function) -> Function:
+    def series(self, row: Primitive) -> Function:
+        if self.taylor:
+            return self.tagged(self.taylor.series(row, self.span), self.taylor)
+        operands = [Var("", array_of(self.strategy.num)) for _ in row.operands]
+        body = self.build(lambda: self.fail("this program makes no series", operands[0].type), operands)
+        return self.strategy.declare("no_series", body, self.span)
+
+    def tagged(self, function: Function, owner: Strategy) -> Function:
         """Linked code on floats, made to work on tagged numbers."""
-        body = self.strategy.functions[function]
-        tagged = self.signature(function, body)
-        self.strategy.functions[tagged] = self.block(body)
-        return tagged
+        if function not in self.functions:
+            self.functions[function] = self.signature(function, owner.functions[function])
+            self.strategy.functions[self.functions[function]] = self.block(owner.functions[function])
+        return self.functions[function]

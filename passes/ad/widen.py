@@ -4,65 +4,59 @@ The analysis has given every variable and every place a type: `float`, `num`, or
 `kept`. A float is converted where it moves from one to another.
 """
 
-from collections.abc import Collection
-
 from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, Type
-from nablam.passes.ad.activity import Activity, copy_inside
-from nablam.passes.ad.boundary import MARKERS, WITH_MARKERS, expand_calls, isolate
+from nablam.passes.ad.activity import Activity
+from nablam.passes.ad.boundary import MARKERS, WITH_MARKERS
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.flow import Retyper, Shape
 
 
-def transform(program: Program, names: Collection[str], strategy: Strategy) -> Program:
-    """Remove the chosen calls of the primitives `names`. None of them can run inside another."""
-    program, entries = expand_calls(program, names, strategy.context)
-    program, inside = copy_inside(
-        Program(strategy.variants | program.variants, program.functions, program.main),
-        entries,
-        strategy.context,
-        strategy.suffix,
-    )
-    activity = Activity(program, inside)
-    if fixed := activity.fixed_boundaries():
-        activity = Activity(isolate(program, fixed), inside)
-    widener = _Widener(activity, strategy, activity.escaping(entries))
+def widen(activity: Activity, strategy: Strategy) -> Program:
+    widener = _Widener(activity, strategy)
     widened = widener.program(activity.program)
     return strategy.link(Program(widener.types.variants, widened.functions, widened.main))
 
 
 class _Widener(Rewriter):
-    def __init__(self, activity: Activity, strategy: Strategy, escaping: Collection[Shape]) -> None:
+    """Inside code has a `context`: an entry starts it, and every other function takes it first."""
+
+    def __init__(self, activity: Activity, strategy: Strategy) -> None:
         super().__init__()
-        self.flow, self.inside, self.strategy = activity.flow, activity.inside, strategy
+        self.flow, self.strategy, escaping = activity.flow, strategy, activity.escaping()
+        self.inside = activity.inside.keys() - activity.entries
 
         def leaf(shape: Shape) -> Type | None:
             return None if shape.type != FLOAT else strategy.kept if shape in escaping else strategy.num
 
-        self.types = Retyper(
-            self.flow, activity.changed.__contains__, leaf, strategy.variants | activity.program.variants
-        )
-        self.context: Var | None = None
+        variants = strategy.variants | activity.program.variants
+        self.types = Retyper(self.flow, activity.changed.__contains__, leaf, variants)
+        self.context: Atom | None = None
 
     def type_of(self, variable: Var) -> Type:
         return self.types.type(self.flow.shape(variable))
 
     def signature(self, function: Function, body: Block) -> Function:
-        return evolve(super().signature(function, body), result=self.types.type(self.flow.result(function)))
+        widened = evolve(super().signature(function, body), result=self.types.type(self.flow.result(function)))
+        if function not in self.inside:
+            return widened
+        return evolve(widened, parameters=(self.strategy.context, *widened.parameters))
 
     def function(self, function: Function, body: Block) -> Block:
         if function not in self.inside:
             return self.block(body)
-        self.context = body.parameters[0]
+        self.context = context = Var("context", self.strategy.context)
         block, self.context = self.block(body), None
-        return block
+        return evolve(block, parameters=(context, *block.parameters))
 
     def body(self, block: Block) -> Atom:
-        return self.convert(super().body(block), self.types.type(self.flow.exits[block]))
+        outer = self.context
+        result, self.context = self.convert(super().body(block), self.types.type(self.flow.exits[block])), outer
+        return result
 
     def arguments(self, binding: Binding) -> list[Atom]:
         atoms, ports = super().arguments(binding), self.flow.ports[binding]
@@ -79,14 +73,18 @@ class _Widener(Rewriter):
             return self.use("value" if have == num else "kept_value", atom)
         if have == FLOAT or not self.context:
             return self.use("constant" if wanted == num else "keep_constant", self.convert(atom, FLOAT))
-        return self.use("load", atom) if wanted == num else self.use("keep", self.atom(self.context), atom)
+        return self.use("load", atom) if wanted == num else self.use("keep", self.context, atom)
 
     def binding(self, binding: Binding) -> Atom:
         operator, target = binding.operator, binding.target
+        if isinstance(operator, c.Call | c.Closure) and operator.function in self.inside:
+            assert self.context
+            operator = evolve(operator, function=self.functions[operator.function])
+            return self.emit(operator, [self.context, *self.arguments(binding)], self.type_of(target), name=target.name)
         if not isinstance(operator, c.Prim):
             return super().binding(binding)
         if operator.name in MARKERS:
-            return self.marker(operator.name[1:], self.arguments(binding))
+            return self.marker(operator.name[1:], binding)
         if self.flow.ports[binding]:
             return super().binding(binding)
         operands, num = self.arguments(binding), self.strategy.num
@@ -94,18 +92,25 @@ class _Widener(Rewriter):
             active = tuple([operand.type != FLOAT for operand in operands])
             operation = self.strategy.operation(WITH_MARKERS[operator.name], active, binding.span)
             converted = [self.convert(x, type_) for x, type_ in zip(operands, operation.parameters[1:], strict=True)]
-            return self.call(operation, self.atom(self.context), *converted, name=target.name)
+            return self.call(operation, self.context, *converted, name=target.name)
         values = [
             self.convert(new, FLOAT) if old.type == FLOAT else new
             for old, new in zip(binding.arguments, operands, strict=True)
         ]
         return self.emit(operator, values, target.type, name=target.name)
 
-    def marker(self, name: str, arguments: list[Atom]) -> Atom:
+    def marker(self, name: str, binding: Binding) -> Atom:
+        arguments = self.arguments(binding)
+        if name == "primal":
+            return self.convert(arguments[0], FLOAT)
+        if name == "plain":
+            return self.named(binding.target.name, lambda: self.body(binding.blocks[0]))
         if name == "start":
-            return self.call(self.strategy.function(name, self.span), *arguments, name="context")
+            self.context = self.call(self.strategy.function(name, self.span), c.NOTHING, name="context")
+            return c.NOTHING
         assert self.context
-        results = [arguments[0].type.arguments[1]] if name == "run" else []
-        function = self.strategy.function(name, self.span, *results, copy=object() if results else None)
+        if binding.blocks:
+            return self.strategy.run_block(self, binding, self.context)
+        function = self.strategy.function(name, self.span)
         converted = [self.convert(x, type_) for x, type_ in zip(arguments, function.parameters[1:], strict=True)]
-        return self.call(function, self.atom(self.context), *converted)
+        return self.call(function, self.context, *converted)

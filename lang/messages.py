@@ -1,0 +1,18 @@
+"""What control and derivatives say when they fail. The interpreter and the passes must say the same."""
+
+NO_RESET = "this `shift` has no `reset` around it (one outside a derivative call does not count)"
+
+Mismatch = tuple[str, str]  # The text before and after two counts of floats.
+_DIFFER = " differ in their number of floats: "
+TANGENT = ("the tangent and the input" + _DIFFER, "; give the tangent the shape of the input")
+COTANGENT = ("the cotangent and the result" + _DIFFER, "; give the cotangent the shape of the result")
+RULE = ("the rule's result and its `x`" + _DIFFER, "; return a derivative with the shape of `x`")
+
+HIGHEST_ORDER = 1000  # Soon after this, a binomial coefficient is too large for a float.
+ORDER = f"give `derivatives` an order from 0 to {HIGHEST_ORDER}, not "
+
+CAPTURED = (
+    "the function of this `custom_vjp` captures a value that is being differentiated; "
+    "pass that value in `x`, or make it a constant with `stop_gradient`"
+)
+NO_SERIES = "`derivatives` cannot use the rule of a `custom_vjp`; nest `diff` instead"

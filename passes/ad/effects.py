@@ -1,0 +1,107 @@
+"""Effect analysis: whether running the function of a `checkpoint` a second time could be noticed.
+
+A cell is *old* at a write if a checkpoint may have begun since the cell was made. Filling a new array is no obstacle,
+wherever that array goes later. A write to an old cell is one, for every checkpoint that can reach a cell like it.
+"""
+
+from collections.abc import Collection, Hashable
+from functools import cache
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Function, Program
+from nablam.lang.graphs import reachable, reaching
+from nablam.lang.primitives import BARRIERS, Effect
+from nablam.lang.types import holding, names_in
+from nablam.passes.ad.boundary import WITH_MARKERS
+from nablam.passes.ad.sites import function_of, operands
+from nablam.passes.flow import Flow, Shape
+
+_OLD: Hashable = "old"
+_CHECKPOINT = c.Prim("checkpoint")
+
+
+def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, str]:
+    """For each checkpoint that `roots` reach, why it cannot recompute. The text is empty if it can."""
+    bodies, closures = program.functions, operands(program)
+
+    def reach(functions: Collection[Function]) -> dict[Function, Block]:
+        found = reachable(functions, lambda f: c.mentions(bodies[f]) if f in bodies else ())
+        return {f: bodies[f] for f in found if f in bodies}
+
+    region = reach(roots)
+    sites = {b: function_of(closures[b.arguments[0]]) for b in c.walk(*region.values()) if b.operator == _CHECKPOINT}
+    if not sites:
+        return {}
+    flow = Flow(program, WITH_MARKERS)
+    late = _Ages(flow, region, sites.values()).late_writes()
+
+    def obstacle(site: Binding, f: Function) -> str:
+        for b in c.walk(*reach([f]).values()):
+            name = b.operator.name if isinstance(b.operator, c.Prim) else None
+            if name and name not in BARRIERS and WITH_MARKERS[name].effect is Effect.WORLD:
+                return f"it does input or output at {b.span}"
+        shapes, names = flow.parameters(f), names_in([f.result])
+        # The result is copied, which shows only if one array may be in it twice.
+        if names.count("array") > 1 or not program.variants.keys().isdisjoint(names):
+            shapes.append(flow.shape(site.target))
+        write = next((late[shape] for shape in reachable(shapes, Shape.successors) if shape in late), None)
+        return f"a cell that it shares is written at {write.span}" if write else ""
+
+    return {site: obstacle(site, f) for site, f in sites.items()}
+
+
+class _Ages:
+    """A graph of how cells move between variables. A shape in it stands for the contents of its cells."""
+
+    def __init__(self, flow: Flow, region: dict[Function, Block], checkpointed: Collection[Function]) -> None:
+        self.flow, self.has_cell = flow, cache(holding(flow.program.variants, "array", "ref"))
+        hosts = [f for f, body in region.items() if _CHECKPOINT.name in c.primitives_in(body)]
+        self.checkpointing = reaching(hosts, {f: c.mentions(body) for f, body in region.items()})
+        self.moves: dict[Hashable, list[Hashable]] = {_OLD: [p for f in checkpointed for p in region[f].parameters]}
+        self.writes: list[tuple[Hashable, Binding]] = []
+        self.born: dict[Atom, int] = {}
+        self.time = 0  # How many bindings that may begin a checkpoint have been passed.
+        for function, body in region.items():
+            self.block(body, function)
+
+    def late_writes(self) -> dict[Shape, Binding]:
+        old = reachable([_OLD], lambda node: self.moves.get(node, ()))
+        return {self.flow.shape(write.arguments[0]): write for cell, write in self.writes if cell in old}
+
+    def source(self, atom: Atom) -> Hashable:
+        return None if not self.has_cell(atom.type) else _OLD if self.born[atom] < self.time else atom
+
+    def move(self, sources: list[Hashable], *targets: Hashable) -> None:
+        for source in sources:
+            self.moves.setdefault(source, []).extend(targets)
+
+    def block(self, block: Block, exit_: Hashable) -> None:
+        self.born |= dict.fromkeys(block.parameters, self.time)
+        for binding in block.bindings:
+            self.binding(binding)
+        self.move([self.source(block.result)], exit_)
+
+    def binding(self, binding: Binding) -> None:
+        target, sources = binding.target, [self.source(argument) for argument in binding.arguments]
+        inner, exit_ = Block((), (binding,), target), self.flow.shape(target)
+        self.born[target] = self.time
+        if _CHECKPOINT.name in c.primitives_in(inner) or any(f in self.checkpointing for f in c.mentions(inner)):
+            self.time += 1
+        match binding.operator:
+            case c.Call(function) | c.Closure(function):
+                for source, parameter in zip(sources, self.flow.bodies[function].parameters, strict=False):
+                    self.move([source], parameter)
+                self.move([function], target)
+            case c.Prim(":=" | ".()<-"):
+                self.writes.append((sources[0], binding))
+                self.move(sources[-1:], self.flow.shape(binding.arguments[0]))
+            case c.Prim("!" | ".()"):
+                self.move([sources[0], self.flow.shape(binding.arguments[0])], target)
+            case c.Prim("ref" | "Array.make" | "Array.of_list") | c.MakeArray():
+                self.move(sources, exit_)
+            case c.Match():
+                self.move(sources, *[field for case in binding.blocks for field in case.parameters])
+            case _:
+                self.move(sources, target)
+        for block in binding.blocks:
+            self.block(block, exit_ if binding.operator == c.Generate() else target)

@@ -1,0 +1,189 @@
+"""Give derivative calls their own copy of the code that they reach, with `custom_vjp` and `checkpoint` spelled out.
+
+    custom_vjp f rule x    becomes    let y = map #track (custom_vjp f rule (map #primal x)) in
+                                      #defer (visit2 #seed x (rule x y (map #adjoint y))); y
+
+    checkpoint f x         becomes    let y = map #track (#plain (f x)) in
+                                      #defer (#start; #run (visit2 #seed (f x) (map #adjoint y))); y
+
+That is reverse mode. The `custom_vjp` that remains gives the value, for the derivative calls around this one.
+"""
+
+from collections.abc import Collection, Mapping
+from enum import Enum, auto
+
+from attrs import evolve
+
+from nablam.lang import core as c
+from nablam.lang import messages
+from nablam.lang.core import NOTHING, Atom, Binding, Const, Function, Program, Var
+from nablam.lang.graphs import reachable, reaching
+from nablam.lang.primitives import BARRIERS, RULES, Primitive
+from nablam.lang.types import UNIT, tuple_of
+from nablam.passes.ad.activity import Activity, entries_of, inside_of
+from nablam.passes.ad.boundary import WITH_MARKERS, Boundary, Run, isolate
+from nablam.passes.ad.sites import function_of, operands
+
+
+class Verdict(Enum):
+    """What reaches a `custom_vjp` or a `checkpoint`."""
+
+    PASSIVE = auto()
+    ACTIVE = auto()
+    CAPTURES = auto()  # The function of a `custom_vjp` may use an active float that is not in its `x`.
+
+
+def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
+    """A verdict on each rule that the expanded calls reach, from an analysis of a trial copy."""
+    if RULES.isdisjoint(c.primitives_in(*[program.functions[f] for f in inside_of(program)])):
+        return {}
+    copier = _Copier(program, mode, "", {}, ())
+    trial = copier.finish(program)
+    # With this signature nothing flows from `x` into the two functions, so what is active in them is captured.
+    activity = Activity(trial, {**WITH_MARKERS, "custom_vjp": Primitive("custom_vjp", "'f -> 'r -> 'x -> 'y")})
+    flow, closures = activity.flow, operands(trial)
+
+    def captures(f: Function) -> bool:
+        reached = reachable([f], lambda g: c.mentions(trial.functions[g]) if g in trial.functions else ())
+        bodies = {g: trial.functions[g] for g in reached if g in trial.functions}
+        tainted = reaching(activity.spread(activity.active, bodies), activity.parts)
+        return flow.result(f) in tainted or any(
+            flow.shape(argument) in tainted
+            for b in c.walk(*bodies.values())
+            if isinstance(b.operator, c.Prim) and b.operator.name != "stop_gradient"
+            if WITH_MARKERS[b.operator.name].run or b.operator.name in BARRIERS
+            for argument in b.arguments
+        )
+
+    def verdict(copy: Binding) -> Verdict:
+        closure, inputs = closures[copy.arguments[0]], [copy.arguments[-1]]
+        if copy.operator == c.Prim("checkpoint"):
+            inputs += closure.arguments
+        elif captures(function_of(closure)):
+            return Verdict.CAPTURES
+        return Verdict.ACTIVE if any(flow.shape(atom) in activity.changed for atom in inputs) else Verdict.PASSIVE
+
+    return {original: verdict(copy) for original, copy in copier.rules.items()}
+
+
+def copy_inside(
+    program: Program, mode: str, suffix: str, verdicts: Mapping[Binding, Verdict], recomputed: Collection[Binding]
+) -> Program:
+    """`mode` is the primitive that the expanded calls were, and `suffix` ends the name of each copy."""
+    return _Copier(program, mode, suffix, verdicts, recomputed).finish(program)
+
+
+def analyse(program: Program) -> Activity:
+    activity = Activity(program)
+    fixed = activity.fixed_boundaries()
+    return Activity(isolate(program, fixed)) if fixed else activity
+
+
+class _Copier(Boundary):
+    def __init__(
+        self,
+        program: Program,
+        mode: str,
+        suffix: str,
+        verdicts: Mapping[Binding, Verdict],
+        recomputed: Collection[Binding],
+    ) -> None:
+        super().__init__(program)
+        self.mode, self.verdicts, self.recomputed = mode, verdicts, recomputed
+        entries = entries_of(program)
+        self.copies = {
+            f: f if f in entries else evolve(f, name=f.name.removeprefix("apply_") + f"_{suffix}")
+            for f in inside_of(program)
+        }
+        self.rules: dict[Binding, Binding] = {}  # The copy of each rule that has no verdict.
+
+    def finish(self, program: Program) -> Program:
+        copies = {copy: self.block(program.functions[f]) for f, copy in self.copies.items()}
+        return self.linker.link(evolve(program, functions=program.functions | copies | self.added))
+
+    def follow(self, closure: Atom, x: Atom, name: str = "") -> Atom:
+        f, captures = self.operand(closure)
+        return self.call(self.copies[f], *captures, x, name=name)
+
+    def binding(self, binding: Binding) -> Atom:
+        operator, target = binding.operator, binding.target
+        if isinstance(operator, c.Call) and operator.function in self.copies:
+            return self.call(self.copies[operator.function], *self.arguments(binding), name=target.name)
+        if not isinstance(operator, c.Prim) or operator.name not in RULES:
+            return super().binding(binding)
+        verdict, x = self.verdicts.get(binding), self.atom(binding.arguments[-1])
+        if operator.name == "custom_vjp" and verdict:
+            return self.custom(binding, x, verdict)
+        if operator.name == "custom_vjp":
+            super().binding(binding)
+        elif verdict and self.mode == "vjp":
+            return self.checkpoint(binding, x, verdict)
+        else:
+            f, captures = self.operand(binding.arguments[0])
+            self.emit(operator, [self.closure(self.copies[f], *captures), x], target.type, name=target.name)
+        self.rules[binding] = self.bindings[-1]
+        return self.bindings[-1].target
+
+    def checkpoint(self, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
+        def again(stock: Atom) -> Atom:
+            y = self.follow(f, x, "y")
+            return self.within("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
+
+        def back() -> Atom:
+            stock = self.within("#plain", lambda: self.stock(self.each("#adjoint", outputs)), "d_y")
+            self.mark("#start", Const(True))
+            return self.within("#run", lambda: again(stock))
+
+        f, name = binding.arguments[0], binding.target.name
+        if verdict is Verdict.PASSIVE:
+            return self.within("#plain", lambda: Boundary.binding(self, binding), name)
+        if binding not in self.recomputed:
+            return self.follow(f, x, name)
+        outputs = self.each("#track", self.each("#primal", self.within("#plain", lambda: self.apply(f, x))), name)
+        self.within("#defer", back)
+        return self.copy(outputs)
+
+    def custom(self, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
+        def value() -> Atom:
+            return self.emit(binding.operator, [self.atom(f), self.atom(rule), values], binding.target.type)
+
+        def refuse(message: str) -> Atom:
+            return self.emit(c.Prim("derivative_error"), [Const(message)], UNIT)
+
+        def check(v: Atom) -> Atom:
+            return self.branch(self.mark("#varies", v), lambda: refuse(messages.NO_SERIES), lambda: NOTHING)
+
+        f, rule, _ = binding.arguments
+        if self.mode == "derivatives":
+            self.visit(x, check, "check")
+        values = self.each("#primal", x, "x")
+        y = self.within("#plain", value, binding.target.name)
+        if verdict is Verdict.CAPTURES:
+            refuse(messages.CAPTURED)
+        if verdict is not Verdict.ACTIVE or self.mode == "derivatives":
+            return y
+        return self.pull(rule, x, values, y) if self.mode == "vjp" else self.push(rule, x, values, y)
+
+    def pull(self, rule: Atom, x: Atom, values: Atom, y: Atom) -> Atom:
+        def back() -> Atom:
+            d_x = self.apply(rule, values, y, self.each("#adjoint", outputs, "d_y"), name="d_x")
+            return self.seed(inputs, self.stock(d_x), messages.RULE)
+
+        inputs, outputs = self.copy(x), self.each("#track", y, "y")
+        self.within("#defer", lambda: self.within("#plain", back))
+        return self.copy(outputs)
+
+    def push(self, rule: Atom, x: Atom, values: Atom, y: Atom) -> Atom:
+        """Forward mode transposes the rule, by a `vjp` that the next round removes."""
+
+        def linear(run: Run) -> Atom:
+            with self.supply(self.stock(run(*map(self.copy, data))), messages.RULE) as take:
+                return self.map(data[0], lambda _: take(), "refill")
+
+        def transpose() -> Atom:
+            closure = self.closure(self.around(rule, "linear", data, linear), *self.operand(rule)[1], values, y)
+            arguments = [closure, self.map(y, lambda _: Const(1.0), "ones"), self.each("#tangent", x, "d_x")]
+            return self.field(self.emit(c.Prim("vjp"), arguments, tuple_of([x.type, y.type])), 1)
+
+        data = [Var("x", x.type), Var("y", y.type), Var("d_y", y.type)]
+        return self.perturb(y, self.within("#plain", transpose, "d_y"))
