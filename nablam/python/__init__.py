@@ -1,0 +1,1 @@
+"""Nablam from Python. The public names are those of the package `nablam`."""
