@@ -1,0 +1,176 @@
+"""Nablam functions as Python callables, each compiled once for each choice of types."""
+
+import inspect
+import os
+import pickle
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from nablam import driver
+from nablam.lang import listing
+from nablam.lang.core import Program
+from nablam.lang.types import BUILTIN_VARIANTS, Type, Variants, names_in
+from nablam.passes.ad import STRATEGIES
+from nablam.passes.pipeline import Options, Step, executable
+from nablam.python.entry import DIRECTIONS, Callee
+from nablam.python.values import Unfit, give, take
+from nablam.runtime import host
+from nablam.runtime.machine import Machine
+
+# Python's recursion limit belongs to the process, so threads take turns at raising it. They share the GIL anyway.
+_TURN = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release)
+
+
+@contextmanager
+def room() -> Iterator[None]:
+    with _TURN, driver.room():
+        yield
+
+
+@frozen
+class Settings:
+    backend: str = "interp"
+    ad: str = "auto"
+
+    def __attrs_post_init__(self) -> None:
+        for name, value, choices in [("backend", self.backend, ("interp", "c")), ("ad", self.ad, STRATEGIES)]:
+            if value not in choices:
+                raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+class Stage(NamedTuple):
+    """A call's program after one pass, as Nablam text and as the compiler holds it."""
+
+    text: str
+    ir: listing.Stage
+
+
+class Specialised:
+    """A function at one choice of types. `idle` holds the prepared entries that no thread is running."""
+
+    def __init__(self, callee: Callee, types: Sequence[Type], variants: Variants, settings: Settings) -> None:
+        self.callee, self.types, self.variants, self.settings = callee, types, variants, settings
+        self.recursive = any(name in variants and name not in BUILTIN_VARIANTS for name in names_in(types))
+        self.idle: list[host.Entry] = []
+
+    def steps(self) -> Iterator[Step]:
+        return driver.steps_until(self.callee.program(self.types), Options(ad=self.settings.ad))
+
+    @cached_property
+    def program(self) -> Program:
+        *_, last = self.steps()
+        return executable(last.program)
+
+    def prepare(self) -> host.Entry:
+        with room():
+            if self.settings.backend == "c":
+                from nablam.runtime import native
+
+                return native.prepare(self.program, Machine())  # type: ignore
+            return _in_room(host.prepare(self.program, Machine()))
+
+    def call(self, arguments: Sequence[Any], function: "Function") -> Any:
+        given, variants = host.Host(), self.variants
+        with room() if self.recursive else nullcontext():
+            for index, argument in enumerate(arguments):
+                try:
+                    give(given, argument, self.types[index], variants)
+                except Unfit as unfit:
+                    raise function._wrong(index, unfit) from None
+        try:
+            entry = self.idle.pop()
+        except IndexError:
+            entry = self.prepare()
+        other = host.Host(given.given, given.given_strings)
+        try:
+            entry(other)
+        finally:
+            self.idle.append(entry)
+        with room() if self.recursive else nullcontext():
+            return take(host.Host(other.given, other.given_strings), self.types[-1], variants)
+
+
+def _in_room(entry: host.Entry) -> host.Entry:
+    def run(other: host.Host) -> None:
+        with room():
+            entry(other)
+
+    return run
+
+
+class Function(ABC):
+    """Nablam code that Python can call."""
+
+    __name__: str
+    _names: Sequence[str]  # Of the parameters.
+
+    @abstractmethod
+    def _specialise(self, arguments: Sequence[Any]) -> Specialised: ...
+
+    @abstractmethod
+    def _derivative(self, name: str) -> "Function": ...
+
+    @property
+    @abstractmethod
+    def source(self) -> str:
+        """The Nablam text that defines it."""
+
+    @abstractmethod
+    def _recipe(self) -> tuple[Any, ...]:
+        """A function that makes this one anew, and its arguments."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (pickle.dumps(self._recipe()),)
+
+    def __repr__(self) -> str:
+        return f"<nablam.Function {self.__name__}({', '.join(self._names)})>"
+
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in self._names])
+
+    def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
+        try:
+            bound = self.__signature__.bind(*arguments, **keywords)
+        except TypeError as failure:
+            raise TypeError(f"{self.__name__}({', '.join(self._names)}): {failure}") from None
+        bound.apply_defaults()
+        return bound.args
+
+    def _wrong(self, index: int, unfit: Unfit) -> TypeError:
+        path = unfit.path if len(unfit.path) < 80 else f"…{unfit.path[-80:]}"
+        return TypeError(f"{self.__name__}(): the argument `{self._names[index]}{path}` {unfit.reason}")
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        values = self._bind(arguments, keywords) if keywords or len(arguments) != len(self._names) else arguments
+        return self._specialise(values).call(values, self)
+
+    def stages(self, /, *arguments: Any, **keywords: Any) -> dict[str, Stage]:
+        """The program that a call with these arguments would run, after each pass, and as `final`."""
+        with room():
+            steps = self._specialise(self._bind(arguments, keywords)).steps()
+            found = {step.name: Stage(driver.dump(step), step.program) for step in steps}
+        return found | {driver.FINAL: found[next(reversed(found))]}
+
+
+@lru_cache(maxsize=64)
+def _unpickled(recipe: bytes) -> Any:
+    """A pool sends the function with every task. Its workers should compile it only once."""
+    make, *arguments = pickle.loads(recipe)
+    return make(*arguments)
+
+
+def derivative_names(derivative: str, names: Sequence[str]) -> list[str]:
+    """The parameters of a derivative of a function with the parameters `names`."""
+    direction = {"jvp": "tangent", "vjp": "cotangent"}.get(derivative, "vector")
+    while direction in names:
+        direction += "_"
+    return [*names[:1], *[direction] * DIRECTIONS[derivative], *names[1:]]
