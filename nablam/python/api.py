@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Any, overload
 
 from nablam.lang.diagnostics import Error, Source
 from nablam.lang.sources import Unreadable, read_text
-from nablam.python.calling import Function, Settings
+from nablam.python.calling import Function, Settings, room
 from nablam.python.modules import Module, read_module
+from nablam.python.subset.definition import Target, read_function
+from nablam.python.translated import Translated
 from nablam.python.values import Variant
 
 __all__ = [
-    "Error", "Function", "Module", "Variant", "compile", "diff", "grad", "hessian", "hvp", "jacobian", "jvp", "load",
-    "value_and_grad", "vjp",
+    "Error", "Function", "Module", "Variant", "compile", "diff", "function", "grad", "hessian", "hvp", "jacobian",
+    "jvp", "load", "value_and_grad", "vjp",
 ]  # fmt: skip
 
 
@@ -32,11 +36,25 @@ def compile(source: str, backend: str = "interp", ad: str = "auto") -> Module:
     return read_module(Source("<source>", source), Settings(backend, ad))
 
 
-def _derivative(name: str, meaning: str) -> Callable[[Function], Function]:
-    def derivative(f: Function) -> Function:
-        if not isinstance(f, Function):
-            raise TypeError(f"`{name}` takes a function of a Nablam module, not {f!r}")
-        return f._derivative(name)
+@overload
+def function(f: Callable[..., Any], /, *, backend: str = ..., ad: str = ...) -> Function: ...
+@overload
+def function(*, backend: str = ..., ad: str = ...) -> Callable[[Callable[..., Any]], Function]: ...
+def function(f: Callable[..., Any] | None = None, /, *, backend: str = "interp", ad: str = "auto") -> Any:
+    """Translate a Python function to Nablam. A decorator, with or without its options."""
+    if f is None:
+        return partial(function, backend=backend, ad=ad)
+    with room():
+        translated = Translated(Target(read_function(f)), Settings(backend, ad))
+    return update_wrapper(translated, f, assigned=["__doc__", "__module__"], updated=[])
+
+
+def _derivative(name: str, meaning: str) -> Callable[[Callable[..., Any]], Function]:
+    def derivative(f: Callable[..., Any]) -> Function:
+        own = f if isinstance(f, Function) else function(f)
+        if not own._names:
+            raise TypeError(f"`{name}` takes a function with a parameter, and `{own.__name__}` has none")
+        return own._derivative(name)
 
     derivative.__name__ = derivative.__qualname__ = name
     derivative.__doc__ = f"{meaning}. Further arguments are passed on to `f`, as constants."

@@ -5,7 +5,7 @@ import os
 import pickle
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from attrs import frozen
 from nablam import driver
 from nablam.lang import listing
 from nablam.lang.core import Program
+from nablam.lang.diagnostics import Error
 from nablam.lang.types import BUILTIN_VARIANTS, Type, Variants, names_in
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, Step, executable
@@ -60,6 +61,7 @@ class Specialised:
         self.callee, self.types, self.variants, self.settings = callee, types, variants, settings
         self.recursive = any(name in variants and name not in BUILTIN_VARIANTS for name in names_in(types))
         self.idle: list[host.Entry] = []
+        self.relocated: Callable[[Error], Error] = lambda error: error  # For a front end, whose user has another text.
 
     def steps(self) -> Iterator[Step]:
         return driver.steps_until(self.callee.program(self.types), Options(ad=self.settings.ad))
@@ -77,6 +79,17 @@ class Specialised:
                 return native.prepare(self.program, Machine())  # type: ignore
             return _in_room(host.prepare(self.program, Machine()))
 
+    def run(self, other: host.Host) -> None:
+        try:
+            entry = self.idle.pop()
+        except IndexError:
+            entry = None
+        entry = entry or self.prepare()
+        try:
+            entry(other)
+        finally:
+            self.idle.append(entry)
+
     def call(self, arguments: Sequence[Any], function: "Function") -> Any:
         given, variants = host.Host(), self.variants
         with room() if self.recursive else nullcontext():
@@ -85,15 +98,11 @@ class Specialised:
                     give(given, argument, self.types[index], variants)
                 except Unfit as unfit:
                     raise function._wrong(index, unfit) from None
-        try:
-            entry = self.idle.pop()
-        except IndexError:
-            entry = self.prepare()
         other = host.Host(given.given, given.given_strings)
         try:
-            entry(other)
-        finally:
-            self.idle.append(entry)
+            self.run(other)
+        except Error as error:
+            raise self.relocated(error) from None
         with room() if self.recursive else nullcontext():
             return take(host.Host(other.given, other.given_strings), self.types[-1], variants)
 
