@@ -1,7 +1,7 @@
 """The public names of the package."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
 from typing import Any, overload
 
@@ -14,8 +14,8 @@ from nablam.python.translated import Translated
 from nablam.python.values import Variant
 
 __all__ = [
-    "Error", "Function", "Module", "Variant", "compile", "diff", "function", "grad", "hessian", "hvp", "jacobian",
-    "jvp", "load", "value_and_grad", "vjp",
+    "Error", "Function", "Module", "Variant", "compile", "diff", "from_onnx", "function", "grad", "hessian", "hvp",
+    "jacobian", "jvp", "load", "load_ipython_extension", "value_and_grad", "vjp",
 ]  # fmt: skip
 
 
@@ -34,6 +34,23 @@ def compile(source: str, backend: str = "interp", ad: str = "auto") -> Module:
     if not isinstance(source, str):
         raise TypeError(f"`source` must be the text of a program, not a {type(source).__name__}: `load` reads a file")
     return read_module(Source("<source>", source), Settings(backend, ad))
+
+
+def from_onnx(
+    path: str | os.PathLike[str], backend: str = "interp", ad: str = "auto", dims: Mapping[str, int] | None = None
+) -> tuple[Any, Function]:
+    """The weights of a model, and `forward(weights, *inputs)`. `dims` has sizes for the named dimensions."""
+    from nablam.python.onnx_model import read_model
+
+    weights, text = read_model(path, dims or {})
+    return weights, read_module(Source(f"<{os.fspath(path)} in Nablam>", text), Settings(backend, ad))["forward"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext nablam` calls."""
+    from nablam.python.magic import Cells
+
+    shell.register_magics(Cells)
 
 
 @overload

@@ -24,6 +24,8 @@ from nablam.python.values import Unfit, give, take
 from nablam.runtime import host
 from nablam.runtime.machine import Machine
 
+BACKENDS = ("interp", "c")
+
 # Python's recursion limit belongs to the process, so threads take turns at raising it. They share the GIL anyway.
 _TURN = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -42,7 +44,7 @@ class Settings:
     ad: str = "auto"
 
     def __attrs_post_init__(self) -> None:
-        for name, value, choices in [("backend", self.backend, ("interp", "c")), ("ad", self.ad, STRATEGIES)]:
+        for name, value, choices in [("backend", self.backend, BACKENDS), ("ad", self.ad, STRATEGIES)]:
             if value not in choices:
                 raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
@@ -161,6 +163,12 @@ class Function(ABC):
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         values = self._bind(arguments, keywords) if keywords or len(arguments) != len(self._names) else arguments
         return self._specialise(values).call(values, self)
+
+    def prepare(self, /, *arguments: Any, **keywords: Any) -> None:
+        """Compile it for the types of these arguments now, so that the first call does not have to."""
+        specialised = self._specialise(self._bind(arguments, keywords))
+        if not specialised.idle:
+            specialised.idle.append(specialised.prepare())
 
     def stages(self, /, *arguments: Any, **keywords: Any) -> dict[str, Stage]:
         """The program that a call with these arguments would run, after each pass, and as `final`."""

@@ -46,19 +46,19 @@ class Checked:
     def generate(self, text: str) -> None:
         self.add([item for item in parse(Source("<call>", text)) if not isinstance(item, s.Use)])
 
-    def reached(self) -> Typed:
-        """The last item and what it needs. So no `let () = …` runs, and no value is made that the call does not use."""
+    def reached(self, kept: int | None) -> Typed:
+        """The last item, those from the index `kept` on, and what they need. So no other `let () = …` runs."""
         written: list[s.Item] = []
         statements: list[s.Statement] = []
         needed: set[Var | None] = set()
-        for item, statement in reversed(self.pairs):
+        for index, (item, statement) in reversed([*enumerate(self.pairs)]):
             defined = [v for b in statement.bindings for v in s.binders(b.pattern)] if type(statement) is s.Let else []
-            if statement and written and needed.isdisjoint(defined):
+            if statement and written and (kept is None or index < kept) and needed.isdisjoint(defined):
                 continue
             written.append(item)
-            if isinstance(statement, s.Let):
+            if statement:
                 needed |= {node.binder for node in s.descendants(statement) if isinstance(node, s.Name)}
-                if item.span.source.builtin:
+                if isinstance(statement, s.Let) and item.span.source.builtin:
                     self.library.definitions |= dict.fromkeys(defined, statement)
                 else:
                     statements.append(statement)
@@ -72,6 +72,7 @@ class Callee:
     items: Sequence[s.Item]
     name: str
     derivatives: tuple[str, ...] = ()
+    kept: int | None = None  # The index from which items run even if nothing needs them.
 
     def _check(self) -> Checked:
         """Afresh each time, because a call may decide a type that the file left open."""
@@ -106,7 +107,7 @@ class Callee:
         main = f"let () =\n{lets}  {writer.give(f'({call})', types[-1])}"
         functions = "let rec " + "\nand ".join(writer.definitions) if writer.definitions else ""
         checked.generate(f"{functions}\n{main}")
-        return checked.reached()
+        return checked.reached(self.kept)
 
 
 class _Writer:

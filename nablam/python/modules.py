@@ -23,13 +23,13 @@ from nablam.python.values import Variant
 class Defined(Function):
     """A top-level function of a module, or a derivative of one."""
 
-    def __init__(self, module: "Module", name: str, derivatives: tuple[str, ...] = ()) -> None:
-        self._module, self._callee = module, Callee(module._items, name, derivatives)
+    def __init__(self, module: "Module", callee: Callee) -> None:
+        self._module, self._callee, name, derivatives = module, callee, callee.name, callee.derivatives
         with room():
             self._signature = self._callee.signature()
             arity = len(evolve(self._callee, derivatives=()).signature().parameters) if derivatives else None
         parameters = self._signature.parameters
-        self.__name__, self._names = name, _parameter_names(module._items, name, arity or len(parameters))
+        self.__name__, self._names = name, _parameter_names(callee.items, name, arity or len(parameters))
         for derivative in derivatives:
             self.__name__, self._names = f"{derivative}({self.__name__})", derivative_names(derivative, self._names)
         self._open = [i for i, type_ in enumerate(parameters) if any(name[0] == "'" for name in names_in([type_]))]
@@ -41,7 +41,7 @@ class Defined(Function):
         return self._module._source.text
 
     def _derivative(self, name: str) -> Function:
-        return Defined(self._module, self._callee.name, (*self._callee.derivatives, name))
+        return Defined(self._module, evolve(self._callee, derivatives=(*self._callee.derivatives, name)))
 
     def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
         bare = self._signature.parameters == (UNIT,) and not arguments and not keywords
@@ -68,7 +68,7 @@ class Defined(Function):
                 raise TypeError(f"{self.__name__}: {message}")
 
     def _recipe(self) -> tuple[Any, ...]:
-        return Defined, self._module, self._callee.name, self._callee.derivatives
+        return Module._function, self._module, self._callee.name, self._callee.derivatives
 
 
 def _parameter_names(items: Sequence[s.Item], name: str, count: int) -> list[str]:
@@ -95,10 +95,13 @@ class Module:
             self._checked = Checked(items)
         self._functions: dict[str, Defined] = {}
 
+    def _function(self, name: str, derivatives: tuple[str, ...] = ()) -> Defined:
+        return Defined(self, Callee(self._items, name, derivatives))
+
     def __getitem__(self, name: str) -> Any:
         scope = self._checked.scope
         if name in scope.values:
-            function = self._functions.get(name) or self._functions.setdefault(name, Defined(self, name))
+            function = self._functions.get(name) or self._functions.setdefault(name, self._function(name))
             return function if function._names else function()
         owner, tag = scope.constructors[name]
         has_fields = self._checked.library.solver.variants[owner].constructors[tag].fields
@@ -123,11 +126,17 @@ class Module:
 def read_module(source: Source, settings: Settings) -> Module:
     with room():
         module = Module(source, parse_with_uses(source), settings)
-        statements = [statement for _, statement in module._checked.pairs if statement]
+    warn(module)
+    return module
+
+
+def warn(module: Module, start: int = 0) -> None:
+    """Pass on the warnings about the items from `start` on, each at its own place."""
+    statements = [statement for _, statement in module._checked.pairs[start:] if statement]
+    with room():
         found = list(notices(statements, module._checked.library.solver))
     for notice in found:
-        warnings.warn(str(notice), stacklevel=3)
-    return module
+        warnings.warn_explicit(notice.message, UserWarning, notice.span.source.name, notice.span.line)
 
 
 def _reparsed(source: Source, origins: Sequence[Source], settings: Settings) -> Module:

@@ -15,7 +15,7 @@ from nablam.lang.parser import parse
 from nablam.lang.types import BOOL, FLOAT, INT, Type, array_of
 from nablam.python.calling import Function, Settings, Specialised, derivative_names, room
 from nablam.python.entry import DIRECTIONS
-from nablam.python.modules import Defined, Module
+from nablam.python.modules import Module
 from nablam.python.signature import outline
 from nablam.python.subset.definition import MISSING, Definition, Target
 from nablam.python.subset.program import Translation, translate
@@ -88,7 +88,7 @@ class Translated(Function):
             translation = translate(self._target, dict(zip(self._names, types, strict=True)))
             try:
                 items = [i for i in [*parse(translation.support), *parse(translation.source)] if isinstance(i, s.Let)]
-                defined = Defined(Module(translation.source, items, self._settings), translation.entry)
+                defined = Module(translation.source, items, self._settings)._function(translation.entry)
             except Error as error:
                 raise translation.relocated(error) from None
         specialised = defined._specialise(arguments)

@@ -18,6 +18,7 @@ from nablam.python.subset import types as t
 from nablam.python.subset.definition import MISSING, Definition, Located, Target
 from nablam.python.subset.types import Code, Level, Types, Unknown, call, constant, convert
 from nablam.python.subset.variables import Refused, Variable
+from nablam.python.text import plain_name
 
 T = TypeVar("T")
 Callee = Callable[[Sequence[Code]], Code]
@@ -36,12 +37,6 @@ class Iteration(NamedTuple):
     setup: list[str]
     turns: Code
     item: Callable[[Code], Code]
-
-
-def plain_name(name: str) -> str:
-    """A stem that Nablam takes for a variable. Only generated names start with an underscore."""
-    letters = "".join(letter if letter.isalnum() else "_" for letter in name.lower()).lstrip("_")
-    return letters if letters[:1].isalpha() and not letters[0].isupper() else f"v{letters}"
 
 
 def within(lets: Sequence[str], code: Code) -> Code:

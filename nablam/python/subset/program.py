@@ -4,7 +4,6 @@ Translating is also what finds the types. It is done in rounds, and the round th
 """
 
 import ast
-import re
 from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
@@ -13,17 +12,14 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from nablam.lang.diagnostics import Error, Source, Span
-from nablam.lang.graphs import components, is_cyclic, reachable
-from nablam.lang.library import PRELUDE, contents
-from nablam.lang.listing import RESERVED
+from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.names import Names
-from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import Type, names_in
 from nablam.python.subset.definition import Definition, Target
-from nablam.python.subset.expressions import plain_name
 from nablam.python.subset.statements import MARK, Statements, indented
 from nablam.python.subset.types import Code, Types, call, constant, convert, held
 from nablam.python.subset.variables import Refused
+from nablam.python.text import excerpt, plain_name, reserved
 
 ARITHMETIC = Path(__file__).with_name("python.nab")
 MOST_COPIES = 100  # Of one function within itself, as when each recursive call has a larger tuple.
@@ -101,7 +97,7 @@ class _Copy(Statements):
 class _Round:
     def __init__(self, target: Target, given: Mapping[str, Type], types: Types, names: Mapping[_Key, str]) -> None:
         self.types, self.names = types, names
-        self.reserved = {*_reserved(), *names.values()}
+        self.reserved = {*reserved(ARITHMETIC), *names.values()}
         self.copies: dict[_Key, _Copy] = {}
         self.key, node = _Key(target.definition, (), "entry"), target.definition.node
         self.entry = entry = _Copy(self, self.key, [])
@@ -114,10 +110,6 @@ class _Round:
             self.copies[self.key] = entry
 
 
-def _reserved() -> set[str]:
-    return {*RESERVED, *PRIMITIVES, *contents(PRELUDE).definitions, *contents(ARITHMETIC).definitions}
-
-
 def translate(target: Target, given: Mapping[str, Type]) -> Translation:
     """`given` has the name and the type of each argument."""
     types, before = Types(), None
@@ -125,7 +117,7 @@ def translate(target: Target, given: Mapping[str, Type]) -> Translation:
         before, last = now, _Round(target, given, types, {})
     if last.problems:
         raise max(last.problems, key=lambda problem: problem.certain).error
-    fresh, stem = Names(_reserved()).fresh, "_".join([*target.derivatives[::-1], target.definition.node.name])
+    fresh, stem = Names(reserved(ARITHMETIC)).fresh, "_".join([*target.derivatives[::-1], target.definition.node.name])
     names = {key: fresh(plain_name(stem if key is last.key else key.definition.node.name)) for key in last.copies}
     last = _Round(target, given, types, names)
     graph, text, origins = {key: copy.calls for key, copy in last.copies.items()}, "", []
@@ -140,12 +132,5 @@ def translate(target: Target, given: Mapping[str, Type]) -> Translation:
     assumed = {(c.definition, path): value for c in last.copies.values() for path, value in c.assumed.items()}
     source = Source(f"<{target.definition.node.name} in Nablam>", text[:-1])
     entry = names[last.key if target.derivatives else last.entry.calls[0]]
-    return Translation(_support(text), source, entry, origins, [(*key, value) for key, value in assumed.items()])
-
-
-def _support(text: str) -> Source:
-    pieces = {name: at.source.text[at.start : at.end].strip() for name, at in contents(ARITHMETIC).definitions.items()}
-    needed = reachable(
-        re.findall(r"\w+", text), lambda word: re.findall(r"\w+", re.sub('".*?"', "", pieces.get(word, "")))
-    )
-    return Source(ARITHMETIC.name, "".join(f"{pieces[name]}\n\n" for name in pieces if name in needed), builtin=True)
+    support = Source(ARITHMETIC.name, excerpt(ARITHMETIC, text), builtin=True)
+    return Translation(support, source, entry, origins, [(*key, value) for key, value in assumed.items()])

@@ -270,7 +270,7 @@ class Variables:
             scope.loops.pop()
             self._state = _merged([head, *continues, *[self._state] * falls_through(node.body)])
         endless = isinstance(node, ast.While) and isinstance(node.test, ast.Constant) and node.test.value
-        self._state = _merged(breaks if endless else [self._state, *breaks])
+        self._state = _merged(breaks if endless and breaks else [self._state, *breaks])
 
     def _expression(self, node: ast.AST, scope: _Scope, around: ast.AST | None = None) -> None:
         match node:

@@ -168,7 +168,7 @@ def test_faults_in_loading(tmp_path):
         nablam.compile('let x = 1 + "a"')
     with pytest.raises(ValueError, match="`backend` must be one of"):
         nablam.compile("", backend="gpu")
-    with pytest.warns(UserWarning, match="warning"):
+    with pytest.warns(UserWarning, match="None"):
         nablam.compile("let f = function Some x -> x")
     with pytest.raises(AttributeError, match="defines no `f`"):
         _ = nablam.compile("").f
