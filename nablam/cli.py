@@ -242,6 +242,19 @@ def compare(file: str, arguments: tuple[str, ...], pure: bool, max_depth: int) -
         _stop(1, f"the output under {' and '.join(differing)} differs from the reference")
 
 
+@nablam.command("import")
+@click.argument("model")
+@click.option("--dim", type=(str, int), multiple=True, metavar="NAME SIZE", help="The size of a named dimension.")
+def import_(model: str, dim: tuple[tuple[str, int], ...]) -> None:
+    """Print the ONNX file MODEL as a Nablam function."""
+    try:
+        from nablam.python.onnx_model import read_model
+
+        click.echo(read_model(model, dict(dim))[1], nl=False)
+    except (ImportError, ValueError) as failure:
+        raise Misuse(str(failure)) from None
+
+
 @nablam.command()
 @_max_depth
 def repl(max_depth: int) -> None:
