@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from platformdirs import user_state_path
 from prompt_toolkit import PromptSession
@@ -110,8 +110,10 @@ def _keys() -> KeyBindings:
 
 class _SavedHistory(FileHistory):
     def store_string(self, string: str) -> None:
-        with suppress(OSError):  # A disk that has filled up must not cost the session.
+        try:
             super().store_string(string)
+        except OSError as failure:  # A disk that has filled up must not cost the session.
+            print(f"\rthis entry was not saved in the history: {failure}", file=sys.stderr)
 
 
 def _history() -> History:

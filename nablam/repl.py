@@ -33,6 +33,8 @@ class Misuse(Exception):
 
 
 def repl(machine: Machine) -> None:
+    if sys.stdin is None:
+        raise Unreadable("cannot read standard input: it is closed")
     state = Repl(machine)
     with suppress(EOFError):
         _converse(state) if sys.stdin.isatty() else _read_pipe(state)

@@ -165,6 +165,12 @@ def test_set(talk):
     assert "more than 5 calls deep" in errors
 
 
+def test_trap_nan_applies_to_earlier_functions(talk):
+    printed, errors = talk("let f x = sqrt x\n:set trap-nan\nf (-1.0)\n:set trap-nan off\nf (-1.0)")
+    assert printed[1:] == ["it : float = nan"]
+    assert "<repl>:1:11: runtime error" in errors
+
+
 def test_time(talk):
     answer, took = talk(":time 1 + 1")[0]
     assert answer == "it : int = 2"
