@@ -9,7 +9,7 @@ from struct import Struct
 
 from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import Error, Fault
-from nablam.runtime.interpreter import _Compiler
+from nablam.runtime.interpreter import _Compiler, _roomy
 from nablam.runtime.machine import Machine
 from nablam.runtime.values import Code, Frame, Node, Value
 
@@ -76,6 +76,6 @@ def prepare(program: Program, machine: Machine) -> Entry:
 
     def run(host: Host) -> None:
         current[0] = host
-        machine.finish(main.body([0, *main.template]))
+        _roomy(lambda: machine.finish(main.body([0, *main.template])))
 
     return run

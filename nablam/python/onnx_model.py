@@ -96,7 +96,6 @@ def _gemm(node: Node) -> str:
         return text if factor == 1 else f"(Array.map (fun v -> ({factor!r}) * v) {text})"
 
     a, b, *bias = node.inputs
-    _require(len(a.shape) == 2 or not node.attributes.get("transA"), "transA needs a matrix")
     left, right = (
         _flipped(a) if node.attributes.get("transA") else a,
         b if node.attributes.get("transB") else _flipped(b),
