@@ -89,6 +89,8 @@ class Module:
     A function is a `Function`. Any other value is computed each time that it is asked for.
     """
 
+    __iter__ = None  # Python would try `self[0]`.
+
     def __init__(self, source: Source, items: Sequence[s.Item], settings: Settings) -> None:
         self._source, self._items, self._settings = source, items, settings
         with room():

@@ -101,7 +101,7 @@ def _on_floats(text: str, count: int = 1, result: Type = FLOAT) -> Callable[...,
 
 
 def _rounded(function: str, x: Code) -> Code:
-    x = number(x)
+    x = call("unrounded", FLOAT, x) if x.type == NUMBER else number(x)
     return x if x.type == INT else call("truncate", INT, call(function, FLOAT, x) if function else x)
 
 
