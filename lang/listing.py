@@ -76,21 +76,32 @@ def sections(program: Stage, flat: bool = False) -> list[Section]:
         tree, origins = program, {v: v.name for let in program.main.statements for v in _bound(let)}
     result = [] if isinstance(tree.main.result, s.Literal) else [tree.main.result]
     own = [_as_let(statement) for statement in [*tree.main.statements, *result]]
-    aliases = _aliases([*tree.library, *own], tree.variants)
+    library = _by_name(tree.library)
+    aliases = _aliases([*library, *own], tree.variants)
     annotate = _Annotator(tree.variants, aliases)
-    namer = _Namer([variable for let in [*own, *tree.library] for variable in _bound(let)], origins)
+    namer = _Namer([variable for let in [*own, *library] for variable in _bound(let)], origins)
     declared = [s.TypeGroup((s.TypeDefinition(alias.name, (), type_),)) for type_, alias in aliases.items()]
     found = [Section(group, printer.lines(group)) for group in [*_type_groups(tree.variants), *declared]]
-    for position, let in enumerate([*tree.library, *own]):
+    for position, let in enumerate([*library, *own]):
         item = s.map_children(annotate.node(let), namer.top_level)
         made_from = frozenset(origins[variable] for variable in _bound(let) if variable in origins)
-        found.append(Section(item, printer.lines(item), made_from, position < len(tree.library)))
+        found.append(Section(item, printer.lines(item), made_from, position < len(library)))
     return found
 
 
 def _bound(statement: s.Statement) -> list[Var]:
     bindings = statement.bindings if isinstance(statement, s.Let) else ()
     return [variable for binding in bindings for variable in s.binders(binding.pattern)]
+
+
+def _by_name(lets: Sequence[s.Let]) -> list[s.Let]:
+    """Each after what it needs, and otherwise in the order of their names, which is the same at every stage."""
+    owners = {variable: let for let in lets for variable in _bound(let)}
+    graph = {
+        let: [owners[n.binder] for n in s.descendants(let) if isinstance(n, s.Name) and n.binder in owners]
+        for let in sorted(lets, key=lambda let: [variable.name.lower() for variable in _bound(let)])
+    }
+    return [let for (let,) in components(graph)]
 
 
 def _as_let(statement: s.Statement) -> s.Let:

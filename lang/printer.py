@@ -196,6 +196,8 @@ def _type_definition(keyword: str, definition: s.TypeDefinition) -> Doc:
     lone_name = len(constructors) == 1 and not definition.body[0].fields  # This needs its bar, or it is an alias.
     if inline.width <= 80 and not lone_name and all(c.origin.source.builtin for c in definition.body):
         return inline
+    if len(constructors) == 1:
+        return Group(header, Indented(SPACE, "| " if lone_name else "", *constructors))
     return Group(header, Indented(*[part for c in constructors for part in (NEWLINE, "| ", c)]))
 
 
