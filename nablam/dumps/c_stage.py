@@ -23,6 +23,10 @@ class CView(View):
     def heading(self) -> str:
         return f"/* ==== {C} ==== */"
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
     @cached_property
     def lines(self) -> list[Line]:
         return [Line(text) for text in c_source(self.step.program).rstrip("\n").split("\n")]

@@ -49,7 +49,7 @@ function longestRisingChain(pairs) {
   return chain.reverse();
 }
 
-function anchors(old, next, key) {
+function uniquePairs(old, next, key) {
   const once = (lines) => {
     const places = new Map();
     lines.forEach((line, at) => places.set(key(line), places.has(key(line)) ? -1 : at));
@@ -57,7 +57,7 @@ function anchors(old, next, key) {
   };
   const there = once(next);
   const pairs = [...once(old)].filter(([text]) => text).map(([text, at]) => [at, there.get(text) ?? -1]);
-  return longestRisingChain(pairs.filter(([i, j]) => i >= 0 && j >= 0));
+  return pairs.filter(([i, j]) => i >= 0 && j >= 0);
 }
 
 function align(old, next, rows) {
@@ -66,8 +66,8 @@ function align(old, next, rows) {
   while (head < shorter && old[head].html === next[head].html) rows.push([old[head], next[head++], true]);
   while (head + tail < shorter && old.at(-1 - tail).html === next.at(-1 - tail).html) tail++;
   const [a, b] = [old.slice(head, old.length - tail), next.slice(head, next.length - tail)];
-  let chain = anchors(a, b, wholeLine);
-  if (chain.length === 0) chain = anchors(a, b, firstWords);
+  let chain = longestRisingChain(uniquePairs(a, b, wholeLine));
+  if (chain.length === 0) chain = longestRisingChain(uniquePairs(a, b, firstWords));
   let [i, j] = [0, 0];
   for (const [x, y] of chain) {
     align(a.slice(i, x), b.slice(j, y), rows);
@@ -90,6 +90,7 @@ function show(left, right) {
   const folded = right > left && data.stages[left].folded;
   const sides = [folded || data.stages[left].lines, data.stages[right].lines];
   const [numbers, changed] = [[0, 0], [0, 0]];
+  const kept = new Set(uniquePairs(...sides, wholeLine).map(([at]) => sides[0][at].html));
   byId("diff").replaceChildren();
   for (const element of sourceLines.keys()) if (!element.isConnected) sourceLines.delete(element);
   for (const [old, next, related] of align(...sides, [])) {
@@ -97,8 +98,9 @@ function show(left, right) {
     const row = add(byId("diff"), "div", { class: same ? "row" : "row changed" });
     const cells = [old, next].map((line, side) => {
       if (!line) return add(row, "div", { class: "absent" });
-      if (!same) changed[side]++;
-      return addLine(row, line, ++numbers[side], same ? "" : ["removed", "added"][side]);
+      const moved = !same && kept.has(line.html);
+      if (!same && !moved) changed[side]++;
+      return addLine(row, line, ++numbers[side], same ? "" : moved ? "moved" : ["removed", "added"][side]);
     });
     if (related && !same) cells.forEach((cell, side) => markWords(cell, cells[1 - side]));
   }
@@ -108,6 +110,7 @@ function show(left, right) {
     button.classList.toggle("shown", at === left || at === right);
     button.setAttribute("aria-current", at === right);
   });
+  byId("notes").textContent = data.stages[right].notes.join("\n");
   byId("diff").scrollTop = 0;
   follow(state.line);
 }

@@ -78,7 +78,7 @@ def _stage(view: View, places: _Places) -> dict[str, Any]:
         ]
 
     folded = None if view.baseline is view.lines else rows(view.baseline)
-    return {"name": view.name, "lines": rows(view.lines), "folded": folded}
+    return {"name": view.name, "notes": view.notes, "lines": rows(view.lines), "folded": folded}
 
 
 def _closures(before: View, after: View, places: _Places) -> Iterator[dict[str, Any]]:

@@ -26,7 +26,7 @@ def to_json(sources: Sequence[Source], views: Sequence[View]) -> str:
         ir = None
         if isinstance(program, c.Program) and not isinstance(view, CView):
             ir = _Exporter(sources).program(program, view.only)
-        stages.append({"name": view.name, "text": text_of(view.lines), "ir": ir})
+        stages.append({"name": view.name, "notes": view.notes, "text": text_of(view.lines), "ir": ir})
     files = [{"name": source.name, "text": source.text} for source in sources]
     return json.dumps({"format": "nablam-stages", "version": VERSION, "sources": files, "stages": stages})
 

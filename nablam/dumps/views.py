@@ -8,6 +8,7 @@ from attrs import frozen
 
 from nablam.driver import Misuse, heading, is_flat
 from nablam.lang import syntax as s
+from nablam.lang.core import Program
 from nablam.lang.diagnostics import Source, Span
 from nablam.lang.layout import Line
 from nablam.lang.listing import Section, lines_of, sections
@@ -30,7 +31,7 @@ class Selection:
 
     def lines(self, parts: Sequence[Section]) -> list[Line]:
         """Its functions and the closure types that they are in. Once they are inlined, the code that took them in."""
-        touched = [p for p in parts if not p.library and any(self.covers(at) for line in p.lines for at in line.spans)]
+        touched = [part for part in parts if any(self.covers(at) for line in part.lines for at in line.spans)]
         if any(map(self.owns, parts)):
             types = {part.item for part in touched if isinstance(part.item, s.TypeGroup)}
             return lines_of(part for part in parts if self.owns(part) or part.item in types)
@@ -51,6 +52,10 @@ class View:
     @property
     def heading(self) -> str:
         return heading(self.step)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.step.program.notes if isinstance(self.step.program, Program) else ()
 
     @cached_property
     def sections(self) -> list[Section]:
