@@ -1,5 +1,9 @@
+import sys
+from typing import NamedTuple
+
 import pytest
 
+from nablam.cli import main
 from nablam.driver import room
 
 pytest.register_assert_rewrite("support")
@@ -22,3 +26,33 @@ def pytest_runtest_setup(item):
 def pytest_runtest_call():
     with room():
         return (yield)
+
+
+LAYERS = """\
+let scale a x = a * x
+let loss w =
+  let layers = [scale w; sin] in
+  List.fold_left (fun x f -> f x) 2.0 layers
+let () = print (grad loss 0.0)
+"""
+
+
+class Done(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `nablam` in this process, in a folder that has `layers.nab`, which prints the slope of sin 2w at 0."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "layers.nab").write_text(LAYERS)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["nablam", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Done(stop.value.code or 0, *capsys.readouterr())
+
+    return run

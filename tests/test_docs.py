@@ -3,7 +3,7 @@
 ocaml    A whole program. With comments `(* => line *)` or `(* error: kind *)` it is run and held to them.
          Any other must type-check. A block whose first line is a file's name, as in `(* fit.nab *)`, is also saved
          under that name for the page's commands; if it has no such comments, those commands are its only test.
-console  Each command `$ nablam ...` or `$ uv run nablam ...`, perhaps in a pipeline, is run as from the root of the
+console  Each command `$ nablam ...` or `$ uv run nablam ...`, perhaps after | or &&, is run as from the root of the
          repository. It must print the lines shown below it, on standard output and error together, and may fail
          only if they show an error. A line `...` stands for any lines. Floats agree to 1e-9, and blank lines and
          trailing spaces do not count. Other commands are not run.
@@ -50,7 +50,7 @@ def has_answers(program):
 def commands(session):
     """Each use of `nablam` in a console block, with the lines below it."""
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE):
-        if re.search(r"(^|\| )(uv run )?nablam\b", command):
+        if re.search(r"(^|\| |&& )(uv run )?nablam\b", command):
             yield command.replace("uv run nablam", "nablam"), shown
 
 
