@@ -58,7 +58,7 @@ class _Writer:
     def __init__(self, program: c.Program, flat: bool) -> None:
         self.flat = flat
         self.variants = distinct_constructors(program.variants)
-        self.uses = Counter(variable for variable in c.uses(*program.bodies) if not _is_nothing(variable))
+        self.uses = Counter(variable for variable in c.uses(*program.bodies) if variable.type != UNIT)
         self.binders: dict[c.Var | c.Function, c.Var] = {}
         self.folded: dict[c.Atom, s.Term] = {}
         self.aliases: dict[c.Atom, c.Atom] = {}
@@ -89,7 +89,7 @@ class _Writer:
         if atom in self.constants:
             return self.constants[atom]
         if isinstance(atom, c.Var):
-            return s.Literal(None) if _is_nothing(atom) else self.name(atom)
+            return s.Literal(None) if atom.type == UNIT else self.name(atom)
         if atom.value == -math.inf:
             return s.Apply(s.Name("~-"), (s.Name("inf"),))
         return s.Name("inf") if atom.value == math.inf else s.Literal(atom.value, type=atom.type)
@@ -98,7 +98,7 @@ class _Writer:
         bindings = []
         for function, body in zip(functions, bodies, strict=True):
             patterns, term = self.scope(body, ["x"] * len(body.parameters))
-            parameters = [s.Literal(None) if isinstance(p, s.Wildcard) and p.type == UNIT else p for p in patterns]
+            parameters = [s.Literal(None) if pattern.type == UNIT else pattern for pattern in patterns]
             value = s.Lambda(tuple(parameters), term, type=function.type)
             bindings.append(s.Binding(self.name(function), value, span=function.span))
         return s.Let(tuple(bindings), recursive, span=functions[0].span)
@@ -207,16 +207,14 @@ class _Writer:
             (block,), target = binding.blocks, binding.target
             inner = list(self.spliced(block.bindings))
             result = self.aliases[target] = self.aliases.get(block.result, block.result)
-            if isinstance(result, c.Var) and not _is_nothing(result):
+            if isinstance(result, c.Var) and result.type != UNIT:
                 self.uses[result] += self.uses[target] - 1
                 if target.name and result in block.parameters:
                     self.binders[result] = c.Var(target.name, target.type)
             yield from (binding, *inner)
 
     def statement(self, binding: c.Binding, term: s.Term) -> s.Statement:
-        if binding.target.type == UNIT and not self.uses[binding.target]:
-            return term
-        return _let(self.pattern(binding.target), term, binding)
+        return term if binding.target.type == UNIT else _let(self.pattern(binding.target), term, binding)
 
     def tuple_pattern(self, whole: c.Atom, targets: dict[int, c.Var]) -> s.Term:
         return s.Tuple(tuple(self.parts(whole, targets, len(whole.type.arguments))))
@@ -281,11 +279,6 @@ class _Writer:
                 raise AssertionError("a statement, not a term")
             case _:
                 assert_never(operator)
-
-
-def _is_nothing(variable: c.Var) -> bool:
-    """A temporary of type unit is written `()`."""
-    return variable.type == UNIT and not variable.name
 
 
 def _let(pattern: s.Term, value: s.Term, binding: c.Binding) -> s.Let:
