@@ -84,7 +84,7 @@ def sections(program: Stage, flat: bool = False) -> list[Section]:
     found = [Section(group, printer.lines(group)) for group in [*_type_groups(tree.variants), *declared]]
     for position, let in enumerate([*library, *own]):
         item = s.map_children(annotate.node(let), namer.top_level)
-        made_from = frozenset(origins[variable] for variable in _bound(let) if variable in origins)
+        made_from = frozenset(origins[variable] for variable in _bound(let) if origins.get(variable))
         found.append(Section(item, printer.lines(item), made_from, position < len(library)))
     return found
 

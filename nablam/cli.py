@@ -166,7 +166,7 @@ def dump(
         raise Misuse("choose one of --list, --diff, --json and --html")
     typed, job = _load(file), _Job(**rest)
     in_c = after == C or (job.backend == C and not after)
-    job = job if in_c else job._replace(until=after or job.until)
+    job = job._replace(backend=C) if in_c else job._replace(until=after or job.until)
     if only and after == C:
         raise Misuse("--only cannot select from the C source")
     views = views_of(typed, job.steps(typed), only)
@@ -211,7 +211,7 @@ def _write_page(out: str, page: str, inputs: list[str]) -> None:
 @click.argument("arguments", nargs=-1)
 @_pipeline_options
 def verify(file: str, arguments: tuple[str, ...], **options: Any) -> None:
-    """Print, read back and run every stage of FILE, and compare the outputs."""
+    """Check that every stage of FILE gives the same output."""
     from nablam.verify import verify
 
     job = _Job(**options)
@@ -229,7 +229,7 @@ def verify(file: str, arguments: tuple[str, ...], **options: Any) -> None:
 @_pure
 @_max_depth
 def compare(file: str, arguments: tuple[str, ...], pure: bool, max_depth: int) -> None:
-    """Run FILE under each strategy for derivatives, and print what each costs."""
+    """Measure FILE under each strategy for derivatives."""
     from nablam.compare import COLUMNS, compare, table_line
 
     rows = compare(_load(file), [file, *arguments], max_depth, pure)
@@ -281,8 +281,10 @@ def _stop(status: int, message: str | Error) -> NoReturn:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed, as by `>&-`.
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
+        getattr(sys, name).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with driver.room():
             sys.exit(nablam.main(prog_name="nablam", standalone_mode=False))

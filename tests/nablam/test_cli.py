@@ -101,6 +101,19 @@ def test_a_closed_pipe_ends_quietly(command, words):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@pytest.mark.parametrize(("closing", "expected"), [(">&-", b""), ("2>&-", b"2\n")])
+def test_a_closed_stream_is_no_fault(closing, expected):
+    script = f'"$0" -m nablam eval "1 + 1" {closing}'
+    done = subprocess.run(["sh", "-c", script, sys.executable], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, expected, b"")
+
+
+def test_trap_nan_names_the_operation(command):
+    assert command("eval", "1.0 + log (-1.0)").out == "nan\n"
+    status, _, err = command("eval", "--trap-nan", "1.0 + log (-1.0)")
+    assert (status, err.startswith("<eval>:1:7: runtime error")) == (1, True)
+
+
 def test_colour_is_for_terminals(command):
     words = "dump", "layers.nab", "--after", "parse"
     plain, coloured = command(*words).out, on_terminal(*words)
