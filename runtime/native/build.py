@@ -37,6 +37,7 @@ def load(source: str) -> ctypes.CDLL:
         for path in folder.glob("*.so"):
             if path.stem == _digest(path.read_bytes()):
                 return ctypes.CDLL(str(path))
+            path.unlink()
         folder.mkdir(parents=True, exist_ok=True)
         return _build(source, flags, folder)
     except OSError:  # With no folder to keep it in, the library is built each time.

@@ -38,8 +38,8 @@ _LARGEST_INLINE = 40  # Bindings.
 _IN_THE_RUNTIME = {
     "string_of_int": "string_of_int({at}, {0})",
     "String.concat": "concatenate({at}, {0}, {1})",
-    **{"Host.int": "take_word({at}).i", "Host.give_int": "give_word({at}, (Word){{.i = {0}}})"},
-    **{"Host.float": "take_word({at}).f", "Host.give_float": "give_word({at}, (Word){{.f = {0}}})"},
+    **{"_take_int": "take_word({at}).i", "_give_int": "give_word({at}, (Word){{.i = {0}}})"},
+    **{"_take_float": "take_word({at}).f", "_give_float": "give_word({at}, (Word){{.f = {0}}})"},
 }
 
 

@@ -7,9 +7,9 @@ import signal
 import struct
 import threading
 import weakref
-from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_void_p, memmove, string_at
 from functools import cache
+from typing import Any
 
 from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import NOWHERE, Error, Span
@@ -40,7 +40,7 @@ def run(program: Program, machine: Machine) -> None:
     prepare(program, machine)()
 
 
-def prepare(program: Program, machine: Machine) -> Callable[[], None]:
+def prepare(program: Program, machine: Machine) -> "Execution":
     """A function that runs the program afresh at each call, without the GIL. One thread at a time may call it."""
     return Execution(program, machine)
 
@@ -68,17 +68,21 @@ class Execution:
         self.state = _Run.from_address(self.handle.value)
         weakref.finalize(self, library.dispose, self.handle).atexit = False  # A daemon thread may still be in it.
 
-    def __call__(self) -> None:
+    def __call__(self, host: Any = None) -> None:
+        """`host` is a caller in Python, which passes words and strings in and out."""
         library, handle, state, machine = self.library, self.handle, self.state, self.machine
         on_main_thread = threading.current_thread() is threading.main_thread()
+        words = bytes(host.words) if host else b""
         try:
-            why = library.start(handle, on_main_thread, b"", 0)
+            why = library.start(handle, on_main_thread, words, len(words))
             while why != DONE and not state.interrupted:
-                self._serve(why, self.places[state.at])
+                self._serve(why, self.places[state.at], host)
                 why = library.resume(handle, on_main_thread)
             if state.interrupted:
                 signal.raise_signal(signal.SIGINT)  # For Python's own handler.
                 raise KeyboardInterrupt
+            if host:
+                host.given += string_at(state.given, 8 * state.given_count)
         finally:
             self.left = state.held
             library.clear(handle)
@@ -86,13 +90,21 @@ class Execution:
                 counts.update(float_ops=state.float_ops, refs=state.refs)
                 counts["peak_depth"] = max(counts["peak_depth"], self.room - state.least_room)
 
-    def _serve(self, why: int, binding: Binding) -> None:
+    def _serve(self, why: int, binding: Binding, host: Any) -> None:
         """Run a primitive for the program, or raise its error."""
         words, span = self.state.words, binding.span
         if why == PRIMITIVE:
             operands = [_read(words[i], argument.type) for i, argument in enumerate(binding.arguments)]
-            words[0] = self._word(self.node(binding)([0, *operands]), binding.target.type, span)
+            if host and binding.operator == Prim("_take_string"):
+                value = host.take_string()
+            elif host and binding.operator == Prim("_give_string"):
+                value = host.given_strings.extend(operands)
+            else:
+                value = self.node(binding)([0, *operands])
+            words[0] = self._word(value, binding.target.type, span)
             return
+        if why == NO_WORDS:
+            self.node(binding)([0, None])
         if why == BAD_SIZE:
             checked_size(words[0], span)
         if why == OUT_OF_BOUNDS:  # A range stands in for the array: only its length matters.
