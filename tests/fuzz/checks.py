@@ -1,0 +1,173 @@
+"""What must hold of every program. A check returns a word for the count, or raises `Fault`."""
+
+import math
+import re
+import signal
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from nablam import driver
+from nablam.backends import C
+from nablam.lang.diagnostics import Error, Source
+from nablam.lang.typed import check_source
+from nablam.passes.ad import STRATEGIES
+from nablam.passes.pipeline import Options, check_step, stages
+from nablam.verify import outcome
+from tests.fuzz.programs import INEXACT
+
+_FLOAT = re.compile(r"\(?(-?(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|inf|nan))\)?")
+DEPTH, LARGEST, STEP = 10_000, 1e5, 1e-5
+AGREES = "agrees"
+
+
+class Fault(Exception):
+    """Faults of one `kind` are taken to have one cause."""
+
+    def __init__(self, kind, detail):
+        super().__init__(f"{kind}: {detail}")
+        self.kind = kind
+
+
+class Unfit(BaseException):
+    """The program cannot judge the compiler. No handler for the compiler's own exceptions may catch this."""
+
+
+@contextmanager
+def patience(seconds):
+    def expire(*_):
+        raise Unfit("too slow")
+
+    handler = signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+
+
+def read(text):
+    return check_source(Source("random.nab", text))
+
+
+def run(stage, backend="interp"):
+    return outcome(stage, ["random.nab"], DEPTH, backend)
+
+
+def floats(text):
+    return [float(number) for number in _FLOAT.findall(text)]
+
+
+def reference(typed):
+    """What the program prints when nothing is transformed but types."""
+    with patience(3):
+        result = run(typed)
+    if result.error and result.error.kind == "derivative":
+        raise Unfit("a derivative error")
+    if not all(abs(number) < LARGEST for number in floats(result.output)):
+        raise Unfit("floats too large")
+    return result
+
+
+def close(one, other, tolerance):
+    """Rounding errors grow with the largest float, also in a result that cancels to nothing."""
+    scale = max(1.0, *map(abs, other), 0.0)
+    return len(one) == len(other) and all(abs(a - b) <= tolerance * scale for a, b in zip(one, other, strict=True))
+
+
+def same(got, wanted):
+    texts = [_FLOAT.sub("#", each.output).replace("(", "").replace(")", "") for each in (got, wanted)]
+    errors = [each.error and each.error.message for each in (got, wanted)]
+    return texts[0] == texts[1] and errors[0] == errors[1] and close(floats(got.output), floats(wanted.output), 1e-9)
+
+
+class Stages(NamedTuple):
+    """Every stage passes the IR checker, and prints what the reference prints."""
+
+    ad: str
+    pure: bool = False
+    backend: str = "interp"
+    reparse: bool = False
+
+    def __str__(self):
+        flags = ["--pure"] * self.pure + ["--backend c"] * (self.backend == C) + ["(dumps read back)"] * self.reparse
+        return " ".join(["--ad", self.ad, *flags])
+
+    def __call__(self, program):
+        typed = read(program.show())
+        wanted, name = reference(typed), "parse"
+
+        def hold(got, where):
+            if not same(got, wanted):
+                raise Fault(f"{where.split('.')[0]} differs", f"`{where}` gives {got}, not {wanted}")
+
+        try:
+            with patience(30):
+                for step in stages(typed, Options(ad=self.ad, pure=self.pure)):
+                    name = step.name
+                    check_step(step)
+                    if name not in ("parse", "mono", "derive"):  # They run by way of `anf`.
+                        hold(run(step.program), name)
+                    if self.reparse:
+                        hold(run(again := read(text := driver.dump(step))), f"the dump of {name}")
+                        if name == "parse" and driver.dump(step._replace(program=again)) != text:
+                            raise Fault("printing is not stable", text)
+                if self.backend == C:
+                    hold(run(step.program, C), C)
+        except Fault:
+            raise
+        except Error as error:
+            if error.kind == "derivative" and self.ad not in ("auto", "tower") and "--ad tower" in str(error.hint):
+                return "needs tower"
+            raise Fault(f"{error.kind} error after {name.split('.')[0]}", error.message) from error
+        except Exception as failure:
+            raise Fault(
+                re.sub(r"(: \w+):.*", r"\1", told := driver.explain(failure), flags=re.DOTALL), told
+            ) from failure
+        return AGREES
+
+
+class Calculus:
+    """In the reference, `jvp` and `vjp` are transposes, and both agree with finite differences.
+
+    Each trial makes the state anew and repeats the earlier calls, so what those left behind is seen to be constant.
+    """
+
+    def __str__(self):
+        return "--until mono (calculus)"
+
+    def __call__(self, program):
+        _, x, d_x, d_y = program.calls[-1]
+        last = f"""let weigh y = dot (flatten y) (flatten {d_y}) in ignore (f {x}); print (Some (match way with
+            | 0 -> weigh (snd (jvp f {x} {d_x}))
+            | 1 -> dot (flatten (snd (vjp f {x} {d_y}))) (flatten {d_x})
+            | _ -> weigh (f (axpy (float (way - 3) * {STEP}) {d_x} {x}))), "trial")"""
+        text = program.show(head="let trial way", last=last, tail="let () = for way = 0 to 4 do trial way done")
+        result = reference(read(text))
+        if result.error:
+            raise Unfit("a runtime error")
+        trials = [floats(line)[0] for line in result.output.splitlines() if "trial" in line]
+        if not trials:
+            raise Unfit("no call")
+        forward, reverse, below, at, above = trials
+        if not close([forward], [reverse], 1e-9):
+            raise Fault("no transposes", f"jvp gives {forward}, and vjp {reverse}")
+        left, right = (at - below) / STEP, (above - at) / STEP
+        if INEXACT in program.features or not close([left], [right], 1e-3):
+            return "transposes only"
+        if not math.isclose(forward, (left + right) / 2, rel_tol=1e-5, abs_tol=1e-6 * max(1.0, abs(at))):
+            raise Fault("finite differences differ", f"they give {(left + right) / 2}, and jvp {forward}")
+        return AGREES
+
+
+def draw_checks(random, native=True):
+    """Compiling is dear, so a program gets one strategy, most often the default, and now and then something more."""
+    ad = random.choice([*STRATEGIES, "auto", "auto", "auto"])
+    extra = random.choice([{}] * 26 + [{"pure": True}] * 2 + [{"reparse": True}, {"backend": C} if native else {}])
+    return [Stages(ad, **extra), *[Calculus()] * (random.randrange(4) == 0)]
+
+
+def carried(program):
+    """The features that carry a derivative: stopping it at each term with the feature changes the output."""
+    whole = reference(read(program.show()))
+    return {name for name in program.features - {INEXACT} if not same(run(read(program.show(cut=name))), whole)}

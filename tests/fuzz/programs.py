@@ -1,0 +1,279 @@
+"""Random programs that are well typed and that end. Each favours a few forms, so that those meet each other."""
+
+import re
+
+from attrs import evolve
+from hypothesis import strategies
+
+from tests.fuzz.terms import CALLS, FLOAT, UNIT, Call, Program, Type, code
+from tests.fuzz.values import UNARY, Scope, Values
+
+# A derivative that passes through such a term is, by design, not what finite differences measure.
+INEXACT = "inexact"
+
+# Each is a function of a pair and its true pullback.
+RULES = (
+    ("fun (a, b) -> a * sin b", "fun (a, b) _ dy -> (dy * sin b, dy * a * cos b)"),
+    ("fun (a, b) -> tanh (a - b)", "fun _ y dy -> let d = dy * (1.0 - y * y) in (d, - d)"),
+)
+
+
+def generate(random):
+    return Generator(random).program()
+
+
+def programs():
+    return strategies.builds(generate, strategies.randoms(note_method_calls=False))
+
+
+class Generator(Values):
+    """A form is a method that takes a type, a scope and a size."""
+
+    def __init__(self, random):
+        super().__init__(random)
+        self.deepest = self.pick(1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
+        special = [self.for_loop, self.while_loop, self.tail_recursion, self.recursion, self.mutual_recursion]
+        special += [self.alias, self.reset, self.custom_rule, self.checkpoint, self.fill, self.let, self.sequence]
+        favoured = [self.pick(*special) for _ in range(3)]
+        self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
+        self.forms += [self.stop_gradient] * self.chance(25)
+
+    def program(self):
+        scope, state = Scope(), []
+        for _ in range(self.pick(0, 0, 1, 1, 2)):
+            variable = self.variable(self.type(lambda each: each.has("ref", "array", "->")), "s")
+            state.append((variable, self.term(variable.type, scope, 0)))
+            scope = scope.bind(variable)
+        modes = [self.pick("vjp", "vjp", "vjp", "vjp", "jvp", "jvp", "derivatives")]
+        if state and self.deepest < 3 and self.chance(40):
+            modes.insert(self.pick(0, 1), self.pick("vjp", "jvp", "plain"))
+        takes, gives = self.signature("derivatives" in modes)
+        size = self.random.randint(2, (7, 4, 2)[self.deepest - 1])
+        f = self.differentiated(takes, gives, evolve(scope, in_series="derivatives" in modes), size)
+        left = [code(UNIT, "print $", self.take(v, FLOAT, scope, 0)) for v, _ in state if v.type.offers(FLOAT)]
+        body = code(UNIT, f"let f = $ in {CALLS}{'; $' * len(left)}", f, *left)
+        for variable, value in reversed(state):
+            body = code(UNIT, f"let {variable.text} = $ in $", value, body)
+        return Program(body, tuple(self.call(mode, takes, gives, bool(state)) for mode in modes))
+
+    def call(self, mode, takes, gives, repeats):
+        how = {
+            "vjp": "vjp f {x} {d_y}",
+            "jvp": "jvp f {x} {d_x}",
+            "derivatives": "derivatives f {x} 3",
+            "plain": "f {x}",
+        }
+        how = f"for _ = 1 to 2 do print ({how[mode]}) done" if repeats and self.chance(60) else f"print ({how[mode]})"
+        x = self.literal(takes, self.constant).show()
+        d_x = re.sub(r"\d\.\d+", lambda _: self.constant().text.lstrip("-"), x)
+        return Call(how, x, d_x, self.literal(gives, self.constant).show())
+
+    def signature(self, scalar):
+        takes = FLOAT if scalar or self.chance(30) else self.type(lambda each: each.is_data)
+        return takes, FLOAT if scalar or self.chance(70) else self.type(lambda each: each.is_fixed, 1)
+
+    def term(self, type_, scope, size):
+        if size <= 0:
+            found = self.leaf(type_, scope, size)
+        elif scope.can_shift and self.chance(35):
+            found = self.shift(type_, scope, size - 1)
+        elif type_ == FLOAT and scope.depth and scope.depth < self.deepest and self.chance(15):
+            found = self.derivative(type_, scope, size - 1)
+        elif type_ == UNIT:
+            found = self.statement(scope, size - 1)
+        elif type_ != FLOAT and self.chance(50):
+            found = self.build(type_, scope, size - 1)
+        else:
+            found = self.pick(*self.forms)(type_, scope, size - 1)
+        same = [variable for variable, _ in scope.variables if variable.type == type_]
+        constants = {FLOAT: [code(FLOAT, "0.5")], UNIT: [code(UNIT, "()")]}.get(type_, [])
+        return evolve(found, simpler=(*same[:1], *same[-1:], *constants))
+
+    def statement(self, scope, size):
+        if not scope.quiet and self.chance(10):
+            return code(UNIT, "print $", self.term(FLOAT, scope, size))
+        if self.chance(20):
+            return self.pick(self.branch, self.sequence, self.let)(UNIT, scope, size)
+        if self.chance(30):
+            i = self.name("i")
+            return code(UNIT, f"for {i} = {self.bounds(scope)} do $ done", self.leaf(UNIT, scope.counting(i), size))
+        return self.leaf(UNIT, scope, size)
+
+    def arithmetic(self, type_, scope, size):
+        if type_ != FLOAT:
+            return self.build(type_, scope, size)
+        if self.chance(30):
+            return code(FLOAT, self.pick(*UNARY), self.term(FLOAT, scope, size))
+        return self.mix(*[self.term(FLOAT, scope, share) for share in self.split(size, 2)])
+
+    def stop_gradient(self, type_, scope, size):
+        inner = self.term(type_, scope, size)
+        return code(type_, "stop_gradient $", inner).tagged(INEXACT) if type_.is_data else inner
+
+    def let(self, type_, scope, size):
+        v, (first, second, third) = self.variable(self.type()), self.split(size, 3)
+        value, rest = self.term(v.type, scope, first), self.using(v, type_, scope, third)
+        if v.type.offers(UNIT) and self.chance(70):
+            rest = code(type_, "$; $", self.take(v, UNIT, scope.bind(v), second), rest)
+        return code(type_, f"let {v.text} = $ in $", value, rest)
+
+    def sequence(self, type_, scope, size):
+        if not any(variable.type.offers(UNIT) for variable, _ in scope.variables):
+            return self.let(type_, scope, size)
+        first, second = self.split(size, 2)
+        return code(type_, "$; $", self.term(UNIT, scope, first + 1), self.term(type_, scope, second))
+
+    def branch(self, type_, scope, size):
+        arms = [self.term(type_, scope, share) for share in self.split(size, 2)]
+        return code(type_, "if $ then $ else $", self.condition(scope), *arms)
+
+    def alias(self, type_, scope, size):
+        """A write by one name, and a read by another."""
+        cell = self.pick(Type("ref", (FLOAT,)), Type("array", (FLOAT,), 2))
+        a, b, (first, second) = self.variable(cell, "a"), self.variable(cell, "b"), self.split(size, 2)
+        value, write = self.term(cell, scope, 0), self.write(b, scope.bind(a), first, "aliasing")
+        rest = code(type_, "$; $", write, self.using(a, type_, scope, second))
+        if self.chance(40):
+            return code(type_, f"let c = $ in (fun {a.text} {b.text} -> $) c c", value, rest)
+        other = self.pick("(Array.make 2 {0}).(1)", "!(ref {0})", "match [{0}] with h :: _ -> h | [] -> {0}")
+        return code(type_, f"let {a.text} = $ in let {b.text} = {other.format(a.text)} in $", value, rest)
+
+    # Loops and recursion carry a value of any type, and end with a term that uses it.
+
+    def turns(self, scope):
+        return self.pick("2", "2", "3", "3", "1", *scope.ints[-1:] * 2, "(Array.length Sys.argv + 1)")
+
+    def bounds(self, scope):
+        return self.pick("0 to {} - 1", "1 to {}", "{} - 1 downto 0").format(self.turns(scope))
+
+    def carrying(self, type_, scope, size, feature, text):
+        """The first `$` in `text` is the first value, and each other is a step from `{v}` at turn `{i}`."""
+        carried = type_ if self.chance(65) else self.type()
+        v, i, result = self.variable(carried), self.name("i"), self.variable(carried)
+        steps = text.count("$") - 1
+        shares, inside = self.split(size, steps), scope.counting(i)
+        children = [self.using(v, carried, inside, share).tagged(feature) for share in shares]
+        if any(variable.type.offers(UNIT) for variable, _ in inside.bind(v).variables) and self.chance(40):
+            children[0] = code(carried, "$; $", self.leaf(UNIT, inside.bind(v), 0), children[0])
+        names = {"v": v.text, "i": i, "r": self.name("r"), "go": self.name("go"), "n": self.turns(scope)}
+        loop = code(carried, text.format(**names, bounds=self.bounds(scope)), self.term(carried, scope, 0), *children)
+        if carried == type_:
+            return loop
+        return code(type_, f"let {result.text} = $ in $", loop, self.using(result, type_, scope, 0))
+
+    def for_loop(self, type_, scope, size):
+        text = "let {r} = ref $ in for {i} = {bounds} do let {v} = !{r} in {r} := $ done; !{r}"
+        return self.carrying(type_, scope, size, "for", text)
+
+    def while_loop(self, type_, scope, size):
+        text = "let {r} = ref $ and {r}n = ref 0 in while !{r}n < {n} do "
+        text += "let {v} = !{r} and {i} = !{r}n in incr {r}n; {r} := $ done; !{r}"
+        return self.carrying(type_, scope, size, "while", text)
+
+    def tail_recursion(self, type_, scope, size):
+        text = "let {r} = $ in let rec {go} {i} {v} = if {i} = 0 then {v} else {go} ({i} - 1) $ in {go} {n} {r}"
+        return self.carrying(type_, scope, size, "tail recursion", text)
+
+    def recursion(self, type_, scope, size):
+        text = "let rec {go} {i} = if {i} = 0 then $ else let {v} = {go} ({i} - 1) in $ in {go} {n}"
+        if self.chance(50):
+            text = "let {r} = $ in let rec {go} {i} {v} = if {i} = 0 then {v} else "
+            text += "let {v} = {go} ({i} - 1) $ in $ in {go} {n} {r}"
+        return self.carrying(type_, scope, size, "recursion", text)
+
+    def mutual_recursion(self, type_, scope, size):
+        text = "let {r} = $ in let rec {go} {i} {v} = if {i} = 0 then {v} else {go}b ({i} - 1) $ and {go}b {i} {v} = "
+        text += self.pick("{go} {i} $", "let {v} = {go} {i} {v} in $") + " in {go} {n} {r}"
+        return self.carrying(type_, scope, size, "mutual recursion", text)
+
+    def fill(self, type_, scope, size):
+        """A loop that writes each element of an array, perhaps from the others."""
+        a, i = self.variable(Type("array", (self.type(depth=1),), self.pick(2, 3)), "a"), self.name("i")
+        first, second = self.split(size, 2)
+        element = self.term(a.type.parts[0], scope.bind(a).counting(i), first).tagged("for", "array write")
+        text = f"let {a.text} = $ in for {i} = 0 to Array.length {a.text} - 1 do {a.text}.({i}) <- $ done; $"
+        return code(type_, text, self.term(a.type, scope, 0), element, self.using(a, type_, scope, second))
+
+    # Continuations.
+
+    def reset(self, type_, scope, size):
+        out, inside = self.variable(Type("ref", (FLOAT,)), "out"), evolve(scope, can_shift=True)
+        v, saved = self.variable(FLOAT), self.name("saved")
+        rest, after = self.using(v, FLOAT, inside, size), self.using(out, type_, scope, 0)
+        text = f"reset (fun () -> let {v.text} = $ in let y = $ in {out.text} := 0.5 * !{out.text} + y); "
+        if self.chance(70):
+            first = self.shift(FLOAT, inside.bind(out), 0)
+            return code(type_, f"let {out.text} = ref 0.0 in {text}$", first, rest, after)
+        text = f"let {out.text} = ref 0.0 and {saved} = ref (fun (_ : float) -> ()) in {text}!{saved} $; !{saved} $; $"
+        arguments = [self.term(FLOAT, scope, 0).tagged("continuation") for _ in range(2)]
+        return code(type_, text, code(FLOAT, f"shift (fun k -> {saved} := k)"), rest, *arguments, after)
+
+    def shift(self, type_, scope, size):
+        k, inside = self.name("k"), evolve(scope, can_shift=False)
+        text = self.pick(f"{k} $", f"{k} $", f"{k} $; {k} $", f"{k} $; {k} $", f"if $ then {k} $")
+        values = [self.term(type_, inside, share).tagged("continuation") for share in self.split(size, text.count(k))]
+        text = f"shift (fun {k} -> $; {text}; $)"
+        before, after = [self.leaf(UNIT, inside, 0) if self.chance(30) else code(UNIT, "()") for _ in range(2)]
+        return code(type_, text, before, *[self.condition(inside)] * ("then" in text), *values, after)
+
+    # Derivatives, and control over them.
+
+    def differentiated(self, takes, gives, scope, size):
+        """A function for a derivative call. It has the calls inside it that the program's depth asks for."""
+        x, inside = self.variable(takes, "x"), evolve(scope, depth=scope.depth + 1, can_shift=False)
+        if inside.depth < self.deepest:
+            d, (first, second) = self.variable(FLOAT, "d"), self.split(size, 2)
+            inner = self.derivative(FLOAT, inside.bind(x), first)
+            body = code(gives, f"let {d.text} = $ in $", inner, self.using(d, gives, inside.bind(x), second))
+        else:
+            body = self.using(x, gives, inside, size) if self.chance(40) else self.term(gives, inside.bind(x), size)
+        buffers = [variable for variable, _ in scope.variables if variable.type.offers(UNIT)]
+        if buffers and self.chance(70):
+            write = self.take(self.pick(*buffers), UNIT, inside.bind(x), self.pick(0, 1), "captured buffer")
+            body = (
+                code(gives, "$; $", write, body) if self.chance(60) else code(gives, "let y = $ in $; y", body, write)
+            )
+        return code(Type("->", (takes, gives)), f"fun ({x.text} : {takes}) -> $", body)
+
+    def derivative(self, type_, scope, size):
+        mode = self.pick("vjp", "vjp", "vjp", "jvp", "jvp", "derivatives")
+        takes, gives = self.signature(mode == "derivatives" or scope.depth > 1)
+        f = self.differentiated(takes, gives, evolve(scope, in_series=scope.in_series or mode == "derivatives"), size)
+        x, features = self.term(takes, scope, 0), (f"inner {mode}", f"depth {scope.depth + 1}")
+        if mode == "derivatives":
+            return code(FLOAT, f"(derivatives $ $ 2).({self.pick(1, 2)})", f, x).tagged(*features)
+        y, d = self.variable(gives, "y"), self.variable(takes if mode == "vjp" else gives, "d")
+        slope = self.take(d, FLOAT, scope, -1, *features)
+        result = self.mix(self.take(y, FLOAT, scope, -1), slope) if self.chance(40) else slope
+        seed = gives if mode == "vjp" else takes
+        seed = self.term(seed, scope, 0) if seed.is_fixed else code(seed, "map_floats cos at")
+        return code(FLOAT, f"let at = $ in let ({y.text}, {d.text}) = {mode} $ at $ in $", x, f, seed, result)
+
+    def checkpoint(self, type_, scope, size):
+        if not type_.is_data:
+            return self.let(type_, scope, size)
+        x, inside = self.variable(self.type(lambda each: each.is_data, 1), "x"), evolve(scope, can_shift=False)
+        body = self.using(x, type_, inside, size).tagged("checkpoint")
+        return code(type_, f"checkpoint (fun ({x.text} : {x.type}) -> $) $", body, self.term(x.type, scope, 0))
+
+    def custom_rule(self, type_, scope, size):
+        """Half of the rules are false, though linear in `dy`: a true one would not show that it was used."""
+        if scope.in_series or not type_.is_fixed or not type_.offers(FLOAT):
+            return self.let(type_, scope, size)
+        if type_ == FLOAT and self.chance(50):
+            f, rule = self.pick(*RULES)
+            x = self.term(Type("*", (FLOAT, FLOAT)), scope, size)
+            return code(FLOAT, f"custom_vjp ({f}) ({rule}) $", x).tagged("custom rule")
+        x, y, d_y = self.variable(self.type(lambda t: t.is_fixed, 1), "x"), self.variable(type_), self.variable(type_)
+        closed, (first, second) = Scope(depth=self.deepest, quiet=True), self.split(size, 2)
+        body = self.using(x, type_, closed, first)
+        logs = [variable for variable, _ in scope.variables if variable.type == Type("ref", (FLOAT,))]
+        if logs and self.chance(40):
+            body = code(type_, "$ := $; $", self.pick(*logs), self.take(x, FLOAT, closed, -1), body)
+        # A rule runs later in reverse mode than in forward mode, so it must not read what may change in between.
+        inside = evolve(closed, variables=scope.only(lambda each: each.is_plain).variables).bind(x, y)
+        pulled = self.literal(
+            x.type, lambda: code(FLOAT, "$ * $", self.take(d_y, FLOAT, closed, -1), self.term(FLOAT, inside, 0))
+        )
+        text = f"custom_vjp (fun ({x.text} : {x.type}) -> $) (fun {x.text} {y.text} {d_y.text} -> $) $"
+        return code(type_, text, body, pulled, self.term(x.type, scope, second)).tagged("custom rule", INEXACT)
