@@ -6,13 +6,14 @@ import pickle
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from attrs import frozen
 
 from nablam import driver
+from nablam.backends import BACKENDS, C, c_source
 from nablam.lang import listing
 from nablam.lang.core import Program
 from nablam.lang.diagnostics import Error
@@ -24,8 +25,6 @@ from nablam.python.values import Unfit, give, take
 from nablam.runtime import host
 from nablam.runtime.machine import Machine
 
-BACKENDS = ("interp", "c")
-
 # Python's recursion limit belongs to the process, so threads take turns at raising it. They share the GIL anyway.
 _TURN = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -34,6 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def room() -> Iterator[None]:
+    """`driver.room` for threads. Like any such context, it is a decorator too."""
     with _TURN, driver.room():
         yield
 
@@ -61,7 +61,8 @@ class Specialised:
 
     def __init__(self, callee: Callee, types: Sequence[Type], variants: Variants, settings: Settings) -> None:
         self.callee, self.types, self.variants, self.settings = callee, types, variants, settings
-        self.recursive = any(name in variants and name not in BUILTIN_VARIANTS for name in names_in(types))
+        deep = any(name in variants and name not in BUILTIN_VARIANTS for name in names_in(types))
+        self.give, self.take = (room()(give), room()(take)) if deep else (give, take)
         self.idle: list[host.Entry] = []
         self.relocated: Callable[[Error], Error] = lambda error: error  # For a front end, whose user has another text.
 
@@ -70,51 +71,39 @@ class Specialised:
 
     @cached_property
     def program(self) -> Program:
-        *_, last = self.steps()
+        try:
+            *_, last = self.steps()
+        except Error as error:
+            raise self.relocated(error) from None
         return executable(last.program)
 
     def prepare(self) -> host.Entry:
         with room():
-            if self.settings.backend == "c":
+            if self.settings.backend == C:
                 from nablam.runtime import native
 
-                return native.prepare(self.program, Machine())  # type: ignore
-            return _in_room(host.prepare(self.program, Machine()))
+                return native.prepare(self.program, Machine())
+            return room()(host.prepare(self.program, Machine()))
 
-    def run(self, other: host.Host) -> None:
+    def call(self, arguments: Sequence[Any], function: "Function") -> Any:
+        ours, index = host.Host(), 0
+        try:
+            for index, argument in enumerate(arguments):
+                self.give(ours, argument, self.types[index], self.variants)
+        except Unfit as unfit:
+            raise function._wrong(index, unfit) from None
+        theirs = host.Host(ours.given, ours.given_strings)
         try:
             entry = self.idle.pop()
         except IndexError:
-            entry = None
-        entry = entry or self.prepare()
+            entry = self.prepare()
         try:
-            entry(other)
-        finally:
-            self.idle.append(entry)
-
-    def call(self, arguments: Sequence[Any], function: "Function") -> Any:
-        given, variants = host.Host(), self.variants
-        with room() if self.recursive else nullcontext():
-            for index, argument in enumerate(arguments):
-                try:
-                    give(given, argument, self.types[index], variants)
-                except Unfit as unfit:
-                    raise function._wrong(index, unfit) from None
-        other = host.Host(given.given, given.given_strings)
-        try:
-            self.run(other)
+            entry(theirs)
         except Error as error:
             raise self.relocated(error) from None
-        with room() if self.recursive else nullcontext():
-            return take(host.Host(other.given, other.given_strings), self.types[-1], variants)
-
-
-def _in_room(entry: host.Entry) -> host.Entry:
-    def run(other: host.Host) -> None:
-        with room():
-            entry(other)
-
-    return run
+        finally:
+            self.idle.append(entry)
+        return self.take(host.Host(theirs.given, theirs.given_strings), self.types[-1], self.variants)
 
 
 class Function(ABC):
@@ -171,11 +160,12 @@ class Function(ABC):
             specialised.idle.append(specialised.prepare())
 
     def stages(self, /, *arguments: Any, **keywords: Any) -> dict[str, Stage]:
-        """The program that a call with these arguments would run, after each pass, and as `final`."""
+        """The program that a call with these arguments would run, after each pass, as `final`, and perhaps as `c`."""
         with room():
-            steps = self._specialise(self._bind(arguments, keywords)).steps()
-            found = {step.name: Stage(driver.dump(step), step.program) for step in steps}
-        return found | {driver.FINAL: found[next(reversed(found))]}
+            specialised = self._specialise(self._bind(arguments, keywords))
+            found = {step.name: Stage(driver.dump(step), step.program) for step in specialised.steps()}
+            found[driver.FINAL] = final = found[next(reversed(found))]
+            return found | {C: Stage(c_source(final.ir), final.ir)} if specialised.settings.backend == C else found
 
 
 @lru_cache(maxsize=64)

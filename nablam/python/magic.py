@@ -6,11 +6,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from nablam.backends import BACKENDS
 from nablam.lang import syntax as s
 from nablam.lang.diagnostics import Error, Source, Span
 from nablam.lang.sources import parse_with_uses
 from nablam.passes.ad import STRATEGIES
-from nablam.python.calling import BACKENDS, Settings, room
+from nablam.python.calling import Settings, room
 from nablam.python.entry import Callee
 from nablam.python.modules import Defined, Module, warn
 

@@ -110,9 +110,13 @@ class Module:
         return partial(Variant, name) if has_fields else Variant(name)
 
     def __getattr__(self, name: str) -> Any:
-        if "_checked" not in vars(self) or name not in dir(self):
+        checked = vars(self).get("_checked")
+        if not (checked and (name in checked.scope.values or name in checked.scope.constructors)):
             raise AttributeError(f"the program defines no `{name}`", name=name, obj=self)
-        return self[name]
+        value = self[name]
+        if isinstance(value, Function):
+            setattr(self, name, value)  # The next call finds it at once.
+        return value
 
     def __dir__(self) -> list[str]:
         scope = self._checked.scope

@@ -95,7 +95,9 @@ def give(host: Host, value: Any, type_: Type, variants: Variants) -> None:
     elif name == "*" and isinstance(value, tuple) and len(value) == len(type_.arguments):
         _give_each(host, value, type_.arguments, variants, "")
     elif name in ("list", "array") and isinstance(value, np.ndarray):
-        host.given += _words(value, type_).data
+        words = _words(value, type_)
+        host.given += INT_WORD.pack(len(value))
+        host.given += words.ravel().data
     elif name in ("list", "array") and isinstance(value, list | range):
         host.given += INT_WORD.pack(len(value))
         _give_each(host, value, repeat(type_.arguments[0]), variants, "")
@@ -117,7 +119,7 @@ def _give_each(host: Host, values: Iterable[Any], types: Iterable[Type], variant
 
 
 def _words(array: np.ndarray[Any, Any], type_: Type) -> np.ndarray[Any, Any]:
-    """A whole array at once, with the length of each row put before it."""
+    """All the items at once, with the length of each row put before it."""
     item, rank = type_, 0
     while item.name in ("list", "array"):
         item, rank = item.arguments[0], rank + 1
@@ -126,7 +128,7 @@ def _words(array: np.ndarray[Any, Any], type_: Type) -> np.ndarray[Any, Any]:
     if item == INT and array.dtype.kind == "u" and array.size and int(array.max()) > LARGEST_INT:
         raise Unfit("an array of ints of at most 64 bits with their signs", array)
     words = np.asarray(array, np.float64 if item == FLOAT else np.int64).view(np.int64)
-    for axis in reversed(range(rank)):
+    for axis in reversed(range(1, rank)):
         outer = array.shape[:axis]
         rows = words.reshape(*outer, math.prod(words.shape[axis:]))
         words = np.concatenate([np.full((*outer, 1), array.shape[axis], np.int64), rows], axis=-1)

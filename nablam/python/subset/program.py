@@ -40,7 +40,7 @@ class Translation:
     assumed: Sequence[tuple[Definition, tuple[str, ...], Any]]
 
     def is_current(self) -> bool:
-        return all(definition.lookup(path) is value for definition, path, value in self.assumed)
+        return not self.assumed or all(definition.lookup(path) is value for definition, path, value in self.assumed)
 
     def relocated(self, error: Error) -> Error:
         """An error in the text, at the Python statement."""

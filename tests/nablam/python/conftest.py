@@ -1,6 +1,16 @@
+import shutil
+
 import pytest
 
 
-@pytest.fixture(scope="module", params=["interp"])
+@pytest.fixture(scope="module")
+def native():
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+
+
+@pytest.fixture(scope="module", params=["interp", "c"])
 def backend(request):
+    if request.param == "c":
+        request.getfixturevalue("native")
     return request.param
