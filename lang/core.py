@@ -240,6 +240,14 @@ def mentions(*blocks: Block) -> list[Function]:
     return [b.operator.function for b in walk(*blocks) if isinstance(b.operator, Call | Closure)]
 
 
+def tail_calls(block: Block) -> Iterator[tuple[Function, Binding]]:
+    if block.tail and isinstance(block.tail.operator, Call):
+        yield block.tail.operator.function, block.tail
+    elif block.tail and isinstance(block.tail.operator, If | Match):
+        for branch in block.tail.blocks:
+            yield from tail_calls(branch)
+
+
 def primitives_in(*blocks: Block) -> set[str]:
     return {binding.operator.name for binding in walk(*blocks) if isinstance(binding.operator, Prim)}
 

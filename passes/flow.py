@@ -13,6 +13,7 @@ from nablam.lang.graphs import reachable
 from nablam.lang.names import Names
 from nablam.lang.primitives import PRIMITIVES, Primitive
 from nablam.lang.types import BUILTIN_VARIANTS, CONS, FLOAT, SCALARS, Constructor, Type, Variant, Variants, uncurry
+from nablam.passes.loops import Fold
 
 Lambda = tuple[Function, int]  # A function, and how many of its arguments it already has.
 PARAMETER, RESULT = 0, 1
@@ -192,6 +193,12 @@ class Flow:
                     self._block(block, own)
             case c.Generate():
                 self._block(binding.blocks[0], own.item())
+            case Fold():
+                states = binding.blocks[0].parameters[1:]
+                for index, state in enumerate(states):
+                    self._same(state, own.item(index) if len(states) > 1 else own)
+                self._block(binding.blocks[0], own)
+                return [self.shape(atom) for atom in (*arguments[:2], *states)]
             case c.For() | c.While():
                 for block in binding.blocks:
                     self._block(block, self.shape(block.result))

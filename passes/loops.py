@@ -3,12 +3,54 @@
 while test do body done    becomes    let rec loop () = if test then (body; loop ()) in loop ()
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from attrs import frozen
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import CONS, INT, NIL, UNIT, Type, list_of
+from nablam.lang.types import CONS, INT, NIL, UNIT, Type, list_of, tuple_of
+
+
+@frozen
+class Fold(c.For):
+    """A `for` loop that carries values, which only `pullback` has, and only while it works.
+
+    The arguments after the two bounds start the parameters after the index, and the block gives their next values.
+    """
+
+
+class LoopBuilder(Rewriter):
+    """`origin` is that of the function that is being rewritten."""
+
+    origin = "main"
+
+    def recursive(
+        self, name: str, parameters: Sequence[Var], result: Type, body: Callable[[Function], Atom]
+    ) -> Function:
+        function = Function(name, tuple([p.type for p in parameters]), result, self.span, self.origin)
+        self.define(function, self.build(lambda: body(function), parameters))
+        return function
+
+    def fold(
+        self, step: int, first: Atom, last: Atom, index: Var, states: Mapping[Var, Atom], body: Callable[[], list[Atom]]
+    ) -> list[Atom]:
+        """A `Fold` in ordinary code. `states` has the first value of each variable, and this gives the last."""
+
+        def turn(loop: Function) -> Atom:
+            def go_on() -> Atom:
+                following = body()
+                return self.call(loop, self.prim("+" if step > 0 else "-", index, Const(1)), *following)
+
+            return self.branch(self.prim(">" if step > 0 else "<", index, last), lambda: self.pack([*states]), go_on)
+
+        if not states:
+            self.emit(c.For(step), [first, last], UNIT, [self.build(lambda: self.pack(body()), [index])])
+            return []
+        name, result = "loop" if step > 0 else "loop_back", tuple_of([state.type for state in states])
+        final = self.call(self.recursive(name, [index, *states], result, turn), first, *states.values())
+        return [final] if len(states) == 1 else [self.field(final, i, state.name) for i, state in enumerate(states)]
 
 
 def is_loop(binding: Binding) -> bool:
@@ -19,23 +61,15 @@ def loops_to_functions(program: Program, loops: Collection[Binding]) -> Program:
     return _Unlooper(program, loops).program(program) if loops else program
 
 
-class _Unlooper(Rewriter):
+class _Unlooper(LoopBuilder):
     def __init__(self, program: Program, loops: Collection[Binding]) -> None:
         super().__init__()
         self.variants, self.loops = program.variants, loops
-        self.origin = "main"
 
     def function(self, function: Function, body: Block) -> Block:
         outer, self.origin = self.origin, function.origin
         block, self.origin = self.block(body), outer
         return block
-
-    def recursive(
-        self, name: str, parameters: Sequence[Var], result: Type, body: Callable[[Function], Atom]
-    ) -> Function:
-        function = Function(name, tuple([p.type for p in parameters]), result, self.span, self.origin)
-        self.define(function, self.build(lambda: body(function), parameters))
-        return function
 
     def binding(self, binding: Binding) -> Atom:
         if binding not in self.loops:

@@ -22,13 +22,14 @@ from nablam.passes.ad.boundary import expand_calls
 from nablam.passes.ad.effects import obstacles
 from nablam.passes.ad.erase import erase_rules
 from nablam.passes.ad.inside import Verdict, analyse, copy_inside, survey
+from nablam.passes.ad.pullback import pull_back
 from nablam.passes.ad.sites import Nesting
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
 from nablam.passes.ad.tower import tag_floats
 from nablam.passes.ad.widen import widen
 
-STRATEGIES = ("auto", "ref", "cps", "tower")
+STRATEGIES = ("auto", "pullback", "ref", "cps", "tower")
 
 # Each level of nesting multiplies the code. A program of this many bindings is not differentiated again.
 LARGEST_INPUT = 250_000
@@ -62,9 +63,12 @@ def differentiate(program: Program, strategy: str, per_place: bool = False) -> P
             return _by_tower(nesting, per_place, why)
         found = obstacles(program, entries_of(program)) if mode == "vjp" and verdicts else {}
         notes += _notes({site: why for site, why in found.items() if verdicts.get(site) is Verdict.ACTIVE})
-        chosen = _strategy(program, mode, strategy, per_place)
-        program = copy_inside(program, mode, chosen.suffix, verdicts, {site for site in found if not found[site]})
-        program = widen(analyse(program), chosen)
+        recomputed = {site for site in found if not found[site]}
+        if mode == "vjp" and strategy in ("auto", "pullback"):
+            program = pull_back(copy_inside(program, mode, "", verdicts, recomputed))
+        else:
+            chosen = _strategy(program, mode, strategy, per_place)
+            program = widen(analyse(copy_inside(program, mode, chosen.suffix, verdicts, recomputed)), chosen)
     return evolve(erase_rules(program), notes=tuple(notes))
 
 

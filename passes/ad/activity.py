@@ -49,7 +49,9 @@ class Activity:
         self.program, self.entries, self.inside = program, entries_of(program), inside_of(program)
         self.flow = flow = Flow(program, primitives)
         self.parts = {shape: list(shape.successors()) for shape in flow.all_shapes()}
-        self.active = self.spread([flow.shape(binding.target) for binding in self.uses_of(ACTIVATING)], self.inside)
+        seeds = [flow.shape(binding.target) for binding in self.uses_of(ACTIVATING)]
+        activating = [f for f, body in program.functions.items() if not ACTIVATING.isdisjoint(c.primitives_in(body))]
+        self.active = self.spread(seeds, {*self.inside, *activating})
         self.changed = reaching(self.active, self.parts)
 
     def spread(self, seeds: Collection[Shape], functions: Collection[Function]) -> dict[Shape, None]:

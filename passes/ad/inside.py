@@ -92,7 +92,7 @@ class _Copier(Boundary):
         self.mode, self.verdicts, self.recomputed = mode, verdicts, recomputed
         entries = entries_of(program)
         self.copies = {
-            f: f if f in entries else evolve(f, name=f.name.removeprefix("apply_") + f"_{suffix}")
+            f: f if f in entries else evolve(f, name=f.name.removeprefix("apply_") + (suffix and f"_{suffix}"))
             for f in inside_of(program)
         }
         self.rules: dict[Binding, Binding] = {}  # The copy of each rule that has no verdict.

@@ -14,22 +14,29 @@ from nablam.lang.types import FLOAT, UNIT, Variants
 from nablam.passes.link import Linker
 
 
-class Strategy(Linker):
-    """`suffix` ends the names of the functions that work on `num`. With `per_place`, no two places share one."""
+class Partials(Linker):
+    """Links a file of this folder, and the partial derivatives from the table."""
 
-    def __init__(self, variants: Variants, name: str, suffix: str, per_place: bool = False) -> None:
+    def __init__(self, variants: Variants, name: str = "floats") -> None:
         super().__init__(variants, Path(__file__).with_name(f"{name}.nab"))
-        self.suffix, self.per_place = suffix, per_place
-        self.num, self.context = self.type("num"), self.type("context")
-        self.kept = self.type("kept") if self.defines("keep") else self.num
-        self._operations: dict[Hashable, Function] = {}
 
     def partial(self, row: Primitive, index: int, span: Span) -> Function:
-        """A partial derivative from the table, as a function of the operands and the result."""
+        """A function of the operands and the result."""
         parameters = " ".join(f"({name} : float)" for name in (*row.operands, "y"))
         return self.compile(
             f"let {row.noun or row.name}_by_{row.operands[index]} {parameters} : float = {row.partials[index]}", span
         )
+
+
+class Strategy(Partials):
+    """`suffix` ends the names of the functions that work on `num`. With `per_place`, no two places share one."""
+
+    def __init__(self, variants: Variants, name: str, suffix: str, per_place: bool = False) -> None:
+        super().__init__(variants, name)
+        self.suffix, self.per_place = suffix, per_place
+        self.num, self.context = self.type("num"), self.type("context")
+        self.kept = self.type("kept") if self.defines("keep") else self.num
+        self._operations: dict[Hashable, Function] = {}
 
     def operation(self, row: Primitive, active: tuple[bool, ...], span: Span) -> Function:
         """A primitive as a function of the context and its operands, of which the `active` ones are `num`."""

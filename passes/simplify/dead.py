@@ -1,5 +1,9 @@
 """Dead code: bindings, parameters and functions on which neither an effect nor a result depends."""
 
+from collections.abc import Callable
+
+from attrs import evolve
+
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.graphs import components, is_cyclic
@@ -10,6 +14,18 @@ from nablam.lang.types import UNIT
 def drop_dead_code(program: Program) -> Program:
     program = c.prune(program)
     return c.prune(_Sweeper(program, _Liveness(program).live).sweep())
+
+
+def sweep(block: Block, removable: Callable[[Binding], bool], deep: bool = True) -> Block:
+    """One block without its unused bindings, of those that are `removable`."""
+    live: set[Atom] = {block.result}
+    kept: list[Binding] = []
+    for binding in reversed(block.bindings):
+        if binding.target in live or not removable(binding):
+            blocks = tuple([sweep(inner, removable) for inner in binding.blocks]) if deep else binding.blocks
+            kept.append(evolve(binding, blocks=blocks) if deep and blocks else binding)
+            live.update(binding.arguments, c.uses(*blocks))
+    return Block(block.parameters, tuple(reversed(kept)), block.result)
 
 
 def _essential(program: Program) -> list[Binding]:

@@ -23,7 +23,16 @@ _NEUTRAL: dict[str, tuple[c.Scalar, c.Scalar]] = {
 
 def inline_and_fold(program: Program) -> Program:
     graph = {function: c.mentions(body) for function, body in program.functions.items()}
-    inliner = _Inliner(program, Counter([*c.mentions(program.main), *[f for called in graph.values() for f in called]]))
+    bindings = list(c.walk(*program.bodies))
+    calls = Counter(c.mentions(*program.bodies))
+    closed_over = {b.operator.function for b in bindings if isinstance(b.operator, c.Closure)}
+    called_once = {
+        function: body
+        for function, body in program.functions.items()
+        if calls[function] == 1 and function not in closed_over
+        if function.from_library or c.size(body) <= NAMED
+    }
+    inliner = Inliner(called_once, not DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)))
     functions = {}
     for component in components(graph):
         for function in component:
@@ -34,21 +43,13 @@ def inline_and_fold(program: Program) -> Program:
     return Program(program.variants, functions, inliner.block(program.main))
 
 
-class _Inliner(Rewriter):
+class Inliner(Rewriter):
     """A function with one call is simplified where it lands. A small one is simplified first, and then copied."""
 
-    def __init__(self, program: Program, mentions: Counter[Function]) -> None:
+    def __init__(self, called_once: dict[Function, Block], differentiates: bool) -> None:
         super().__init__()
-        bindings = list(c.walk(*program.bodies))
-        closed_over = {b.operator.function for b in bindings if isinstance(b.operator, c.Closure)}
-        self.called_once = {
-            function: body
-            for function, body in program.functions.items()
-            if mentions[function] == 1 and function not in closed_over
-            if function.from_library or c.size(body) <= NAMED
-        }
+        self.called_once, self.differentiates = called_once, differentiates
         self.small: dict[Function, Block] = {}
-        self.differentiates = any(isinstance(b.operator, c.Prim) and b.operator.name in DERIVATIVES for b in bindings)
         self.made: dict[Atom, Binding] = {}
         self.available: dict[Hashable, Atom] = {}  # In the order of binding, so leaving a block pops its own.
         self.names: dict[Var, str] = {}
@@ -86,9 +87,9 @@ class _Inliner(Rewriter):
                 fields = [self.available.get((c.Field(i), part.type, whole)) for i, part in enumerate(arguments)]
                 if whole.type == type_ and fields == arguments:
                     return whole
-            case c.Prim(primitive) if folded := self.fold(primitive, arguments):
+            case c.Prim(primitive) if primitive in PRIMITIVES and (folded := self.fold(primitive, arguments)):
                 return folded
-        key = (operator, type_, *map(_identity, arguments)) if _is_pure(operator) else None
+        key = (operator, type_, *map(_identity, arguments)) if is_pure(operator) else None
         if key in self.available:
             return self.available[key]
         result = self.emit(operator, arguments, type_, [self.block(block) for block in binding.blocks], name)
@@ -129,9 +130,9 @@ class _Inliner(Rewriter):
         return result
 
 
-def _is_pure(operator: c.Operator) -> bool:
+def is_pure(operator: c.Operator) -> bool:
     if isinstance(operator, c.Prim):
-        return PRIMITIVES[operator.name].effect is Effect.PURE
+        return operator.name in PRIMITIVES and PRIMITIVES[operator.name].effect is Effect.PURE
     return isinstance(operator, c.MakeTuple | c.Field | c.Construct)
 
 

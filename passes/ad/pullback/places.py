@@ -1,0 +1,288 @@
+"""Where adjoints live, and the code that stores and loads active floats.
+
+The adjoint of a variable is one float for each active float in it, and travels by value. An array of those has a
+*shadow*, an array of their adjoints. In a ref or a variant such a value is *boxed*, with a cell for its adjoint.
+
+    a.(i)    becomes    (fst a).(i),    and in the backward pass    (snd a).(i) <- (snd a).(i) + d
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Const, Var
+from nablam.lang.diagnostics import Span
+from nablam.lang.graphs import reachable, reaching
+from nablam.lang.rewrite import Build
+from nablam.lang.types import FLOAT, INT, Type, array_of, ref_of, tuple_of
+from nablam.passes.ad.activity import Activity
+from nablam.passes.ad.pullback.residuals import Residuals, Role
+from nablam.passes.ad.sites import function_of, operands
+from nablam.passes.flow import Retyper, Shape
+from nablam.passes.loops import LoopBuilder
+
+Leaf = tuple[Var, int]  # One of the active floats of a variable.
+Amounts = Sequence[Atom | None]  # An adjoint. None is zero.
+Home = tuple[Atom] | tuple[Atom, Atom]  # A cell, or a shadow and an index.
+ZERO = Const(0.0)
+
+
+class Layout(Retyper):
+    """A float is active here only if it is also useful: if the result can depend on it."""
+
+    def __init__(self, activity: Activity) -> None:
+        flow, program = activity.flow, activity.program
+        edges: dict[Shape, list[Shape]] = {}
+        for source, target, _ in flow.edges:
+            edges.setdefault(source.root, []).append(target.root)
+        useful = reaching([flow.shape(binding.arguments[0]) for binding in activity.uses_of(["#seed"])], edges)
+        self.active = activity.active.keys() & useful
+        super().__init__(flow, reaching(self.active, activity.parts).__contains__, self.own_type, program.variants)
+        self.width = cache(self._width)
+
+        def written(roots: list[c.Function]) -> set[Shape]:
+            reached = reachable(roots, lambda function: c.mentions(flow.bodies[function]))
+            writes = [b for b in c.walk(*[flow.bodies[f] for f in reached]) if b.operator in _WRITES]
+            return {flow.shape(binding.arguments[0]) for binding in writes}
+
+        self.written, self.escaping, closures = written(activity.entries), activity.escaping(), operands(program)
+        # The function of a rule writes with no backward pass to undo it, and a list's items come in their boxes.
+        self.unshadowed = written([function_of(closures[b.arguments[0]]) for b in activity.uses_of(["custom_vjp"])])
+        self.unshadowed |= {flow.shape(binding.target) for binding in activity.uses_of(["Array.of_list"])}
+
+    def _width(self, shape: Shape) -> int:
+        """How many floats the adjoint of a value has."""
+        return sum(map(self.width, shape.successors())) if shape.type.name == "*" else int(shape in self.active)
+
+    def is_shadowed(self, shape: Shape) -> bool:
+        return shape.type.name == "array" and shape not in self.unshadowed and self.width(shape.item()) > 0
+
+    def own_type(self, shape: Shape) -> Type | None:
+        if not self.is_shadowed(shape):
+            return FLOAT if shape.type == FLOAT else None
+        return tuple_of([array_of(self.type(shape.item())), array_of(adjoint_type(self.width(shape.item())))])
+
+    def part(self, shape: Shape, key: Hashable, type_: Type) -> Type:
+        plain = super().part(shape, key, type_)
+        width = self.width(shape.parts[key].root) if key in shape.parts and shape.type.name not in ("*", "->") else 0
+        return tuple_of([plain, ref_of(adjoint_type(width))]) if width else plain
+
+
+_WRITES = (c.Prim(":="), c.Prim(".()<-"))
+
+
+def adjoint_type(width: int) -> Type:
+    return tuple_of([FLOAT] * width)
+
+
+class Places(LoopBuilder):
+    """Rewrites data to its layout. In differentiated code, each operation also leaves a step of the backward pass."""
+
+    def __init__(self, activity: Activity) -> None:
+        super().__init__()
+        self.flow, self.layout, self.residuals = activity.flow, Layout(activity), Residuals()
+        self.steps: list[tuple[Span, Callable[[], object]]] | None = None
+        self.adjoints: dict[Leaf, Atom] = {}
+        self.homes: dict[Atom, Home] = {}  # Where the adjoint is of a variable that was loaded from a place.
+        self.views: dict[Atom, tuple[Atom, int]] = {}  # The tuple that a variable is part of, and its first leaf.
+        self.parts: dict[Atom, Sequence[Atom]] = {}
+
+    def type_of(self, variable: Var) -> Type:
+        return self.layout.type(self.flow.shape(variable))
+
+    def build(self, body: Build, parameters: Iterable[Var] = ()) -> Block:
+        return self.residuals.trim(super().build(body, parameters))
+
+    def width(self, atom: Atom) -> int:
+        return self.layout.width(self.flow.shape(atom)) if isinstance(atom, Var) else 0
+
+    def later(self, step: Callable[[], object], *needed: object) -> None:
+        if self.steps is not None and all(needed):
+            self.steps.append((self.span, step))
+
+    def having(self, role: Role, atom: Atom) -> Atom:
+        self.residuals.roles[atom] = role
+        return atom
+
+    # ---- Tuples are taken apart as they are written, so that a part can be kept without the whole. ----
+
+    def pack(self, items: Sequence[Atom], name: str = "") -> Atom:
+        if len(items) < 2:
+            return super().pack(items)
+        whole = self.having(Role.OPTIONAL, super().pack(items, name))
+        self.parts[whole] = items
+        return whole
+
+    def field(self, whole: Atom, index: int, name: str = "") -> Atom:
+        if whole in self.parts:
+            return self.parts[whole][index]
+        return self.having(Role.OPTIONAL, super().field(whole, index, name))
+
+    # ---- Adjoints ----
+
+    def take(self, variable: Var) -> Amounts:
+        return [self.adjoints.pop((variable, k), None) for k in range(self.width(variable))]
+
+    def give(self, atom: Atom, amounts: Amounts, offset: int = 0) -> None:
+        for k, amount in enumerate(amounts if self.width(atom) else (), offset):
+            if amount and amount is not ZERO and isinstance(atom, Var):
+                before, name = self.adjoints.get((atom, k)), atom.name and f"d_{atom.name}"
+                self.adjoints[atom, k] = (
+                    self.emit(c.Prim("+."), [before, amount], FLOAT, name=name) if before else amount
+                )
+
+    def peek(self, home: Home) -> list[Atom]:
+        held = self.prim("!" if len(home) == 1 else ".()", *home)
+        return self.unpack(held, len(held.type.arguments) or 1)
+
+    def poke(self, home: Home, amounts: Sequence[Atom]) -> Atom:
+        return self.prim(":=" if len(home) == 1 else ".()<-", *home, self.pack(amounts))
+
+    def accumulate(self, home: Home, amounts: Amounts, offset: int = 0) -> None:
+        if any(amounts):
+            sums = self.peek(home)
+            for k, amount in enumerate(amounts, offset):
+                sums[k] = self.prim("+.", sums[k], amount) if amount else sums[k]
+            self.poke(home, sums)
+
+    def locate(self, atom: Atom) -> tuple[Atom, int]:
+        """The variable that holds an active float's adjoint or knows its home, and which of its leaves that is."""
+        offset = 0
+        while atom in self.views:
+            atom, start = self.views[atom]
+            offset += start
+        return atom, offset
+
+    def adjoint(self, atom: Atom) -> Atom:
+        whole, k = self.locate(atom)
+        if not self.width(atom) or not isinstance(whole, Var):
+            return ZERO
+        return self.peek(self.homes[whole])[k] if whole in self.homes else self.adjoints.get((whole, k), ZERO)
+
+    def seed(self, atom: Atom, amount: Atom) -> None:
+        whole, k = self.locate(atom)
+        if self.width(atom) and whole in self.homes:
+            self.accumulate(self.homes[whole], [amount], k)
+        elif self.width(atom):
+            self.give(whole, [amount], k)
+
+    # ---- Storing and loading ----
+
+    def loaded(self, variable: Var, home: Home) -> None:
+        if self.steps is None:
+            self.homes[variable] = home
+        self.later(lambda: self.accumulate(home, self.take(variable)))
+
+    def box(self, atom: Atom, place: Shape) -> Atom:
+        if not (width := self.layout.width(place)):
+            return self.atom(atom)
+        cell = self.emit(c.Prim("ref"), [self.pack([ZERO] * width)], ref_of(adjoint_type(width)), name=_d(atom))
+        self.later(lambda: self.give(atom, self.peek((cell,))), self.width(atom))
+        return self.pack([self.atom(atom), cell])
+
+    def unbox(self, boxed: Atom, variable: Var) -> Atom:
+        if not self.width(variable):
+            return boxed
+        self.loaded(variable, (self.field(boxed, 1, _d(variable)),))
+        return self.field(boxed, 0, variable.name)
+
+    def case_fields(self, binding: Binding, case: Block) -> list[Var]:
+        """The parameters of a case, in their boxes."""
+        types = [self.type_of(field) for field in case.parameters]
+        return [
+            Var(field.name, tuple_of([type_, ref_of(adjoint_type(self.width(field)))]) if self.width(field) else type_)
+            for field, type_ in zip(case.parameters, types, strict=True)
+        ]
+
+    def enter_case(self, case: Block, fields: Sequence[Var]) -> Block:
+        self.atoms |= {old: self.unbox(new, old) for old, new in zip(case.parameters, fields, strict=True)}
+        return case
+
+    def shadow(self, array: Var, size: Atom) -> Atom:
+        zeros = self.pack([ZERO] * self.layout.width(self.flow.shape(array).item()))
+        return self.having(
+            Role.SHADOW, self.emit(c.Prim("Array.make"), [size, zeros], array_of(zeros.type), name=_d(array))
+        )
+
+    def stable(self, container: Atom, result: Atom) -> Atom:
+        return result if self.flow.shape(container) in self.layout.written else self.having(Role.STABLE, result)
+
+    def binding(self, binding: Binding) -> Atom:
+        operator, arguments, target = binding.operator, binding.arguments, binding.target
+        own, widths = self.flow.shape(target), [self.layout.width(port.root) for port in self.flow.ports[binding]]
+        match operator:
+            case c.MakeTuple():
+                self.later(lambda: self.share(arguments, widths, self.take(target)), sum(widths))
+                return self.pack(self.arguments(binding), target.name)
+            case c.Field(index):
+                whole = self.flow.shape(arguments[0])
+                start = sum(self.layout.width(part.root) for key, part in whole.parts.items() if key in range(index))
+                if self.steps is None:
+                    self.views[target] = arguments[0], start
+                self.later(lambda: self.give(arguments[0], self.take(target), start), self.width(target))
+                return self.field(self.atom(arguments[0]), index, target.name)
+            case c.MakeArray() | c.Prim("Array.make") if self.layout.is_shadowed(own):
+                return self.make_array(binding)
+            case c.Prim(".()" | ".()<-" | "Array.length") if self.layout.is_shadowed(self.flow.shape(arguments[0])):
+                return self.access(binding)
+            case c.Construct() | c.MakeArray() | c.Prim("ref" | ":=" | "Array.make" | ".()<-"):
+                boxed = [
+                    self.box(atom, port.root) for atom, port in zip(arguments, self.flow.ports[binding], strict=True)
+                ]
+                return self.emit(operator, boxed, self.type_of(target), name=target.name)
+            case c.Prim("!" | ".()"):
+                place = self.arguments(binding)
+                held = self.emit(operator, place, place[0].type.arguments[0], name=target.name)
+                return self.unbox(self.stable(arguments[0], held), target)
+        return super().binding(binding)
+
+    def share(self, atoms: Sequence[Atom], widths: Sequence[int], amounts: Amounts) -> None:
+        """Give each atom its stretch of an adjoint."""
+        start = 0
+        for atom, width in zip(atoms, widths, strict=True):
+            self.give(atom, amounts[start : start + width])
+            start += width
+
+    def make_array(self, binding: Binding) -> Atom:
+        def add_up() -> None:
+            def turn() -> list[Atom]:
+                return [self.prim("+.", *pair) for pair in zip(sums, self.peek((shadow, index)), strict=True)]
+
+            index, sums = Var("i", INT), [Var(_d(items[-1]), FLOAT) for _ in range(self.width(items[-1]))]
+            last = self.prim("-", size, Const(1))
+            self.give(items[-1], self.fold(1, Const(0), last, index, dict.fromkeys(sums, ZERO), turn))
+
+        target, items, arguments = binding.target, binding.arguments, self.arguments(binding)
+        values = self.emit(binding.operator, arguments, self.type_of(target).arguments[0], name=target.name)
+        size = Const(len(items)) if binding.operator == c.MakeArray() else arguments[0]
+        shadow = self.shadow(target, size)
+        if binding.operator != c.MakeArray():
+            self.later(add_up, self.width(items[-1]))
+        for k, item in enumerate(items if binding.operator == c.MakeArray() else ()):
+            self.later(lambda k=k: self.give(items[k], self.peek((shadow, Const(k)))), self.width(item))  # type: ignore[misc]
+        return self.pack([values, shadow])
+
+    def access(self, binding: Binding) -> Atom:
+        """A write gives its slot a new adjoint. That is zero already, unless an earlier call has used the array."""
+
+        def undo() -> None:
+            self.give(binding.arguments[2], self.peek(home) if self.width(binding.arguments[2]) else ())
+            self.poke(home, zeros)
+
+        pair, *others = self.arguments(binding)
+        array, target = binding.arguments[0], binding.target
+        result = self.emit(binding.operator, [self.field(pair, 0), *others], self.type_of(target), name=target.name)
+        if not others:
+            return result
+        home, zeros = (self.field(pair, 1), others[0]), [ZERO] * self.layout.width(self.flow.shape(array).item())
+        if binding.operator == c.Prim(".()"):
+            self.loaded(target, home)
+            return self.stable(array, result)
+        if self.steps is not None and self.flow.shape(array) in self.layout.escaping:
+            self.poke(home, zeros)
+        self.later(undo)
+        return result
+
+
+def _d(atom: Atom) -> str:
+    return f"d_{atom.name}" if isinstance(atom, Var) and atom.name else ""
