@@ -9,7 +9,7 @@ def native():
         pytest.skip("needs a C compiler")
 
 
-@pytest.fixture(scope="module", params=["interp", "c"])
+@pytest.fixture(scope="module", params=["interp", pytest.param("c", marks=pytest.mark.slow)])
 def backend(request):
     if request.param == "c":
         request.getfixturevalue("native")

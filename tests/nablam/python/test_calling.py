@@ -215,6 +215,20 @@ def test_pools_spread_calls(m):
         assert list(pool.map(m.square, [1.0, 2.0, 3.0])) == [1, 4, 9]
 
 
+def test_native_calls_and_their_faults_stay_apart_in_threads(native):
+    m = nablam.compile('let echo (v : float array) text i = (v.(i), v, text ^ "!")', backend="c")
+
+    def echo(n):
+        with pytest.raises(nablam.Error, match=f"index {n} is out of bounds"):
+            m.echo(np.arange(n), "", n)
+        last, vector, text = m.echo(np.arange(n), "θ" * n, n - 1)
+        return last == n - 1 and vector.tolist() == list(range(n)) and text == "θ" * n + "!"
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(echo, range(1, 200)))
+    assert "take_word" in m.echo.stages([1.0], "", 0)["c"].text
+
+
 def test_depth_needs_no_help_and_the_command_no_numpy():
     script = f"""
 import sys, nablam, nablam.cli

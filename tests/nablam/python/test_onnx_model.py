@@ -1,6 +1,5 @@
 import importlib
 import re
-import subprocess
 import sys
 import warnings
 
@@ -13,16 +12,15 @@ import pytest
 from support import typed
 
 import nablam
+from nablam.cli import main
 from nablam.python.onnx_model import OPERATORS
 
 
-def package_cases():
+def package_cases(operator):
     """Importing an operator's module adds its cases. `collect_testcases` would make those of every operator."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for name in OPERATORS:
-            importlib.import_module(f"{node_cases.__name__}.{name.lower()}")
-    return [case for case in node_cases._NodeTestCases if len(case.model.graph.node) == 1]
+    with warnings.catch_warnings(action="ignore"):
+        importlib.import_module(f"{node_cases.__name__}.{operator.lower()}")
+    return [case for case in node_cases._NodeTestCases if [n.op_type for n in case.model.graph.node] == [operator]]
 
 
 def why_refused(case):
@@ -38,13 +36,19 @@ def why_refused(case):
     return "only floats" if any(x.dtype.kind != "f" for x in data) else None
 
 
-def marked(case):
-    large = sum(np.size(x) for x in case.data_sets[0][0] if isinstance(x, np.ndarray)) > 2000
-    return pytest.param(case, id=case.name, marks=[pytest.mark.slow] * large)
+@pytest.mark.parametrize(
+    "operator", [pytest.param(op, marks=[pytest.mark.slow] * (op == "MaxPool")) for op in OPERATORS]
+)
+def test_the_cases_of_the_onnx_package(operator, tmp_path, pytestconfig):
+    """Without `--slow`, only one case of each operator runs, and those that are refused."""
+    cases = package_cases(operator)
+    first = next(case for case in cases if not why_refused(case))
+    for case in cases:
+        if case is first or why_refused(case) or pytestconfig.getoption("--slow"):
+            check(case, tmp_path)
 
 
-@pytest.mark.parametrize("case", [marked(case) for case in package_cases()])
-def test_the_cases_of_the_onnx_package(case, tmp_path):
+def check(case, tmp_path):
     model, (inputs, (expected, *_)) = case.model, case.data_sets[0]
     if model.graph.node[0].op_type == "Reshape":  # Shapes are static, so this input becomes a constant.
         model.graph.initializer.append(onnx.numpy_helper.from_array(inputs[1], model.graph.input[1].name))
@@ -56,7 +60,7 @@ def test_the_cases_of_the_onnx_package(case, tmp_path):
     weights, forward = nablam.from_onnx(tmp_path / "case.onnx")
     got = forward(weights, *inputs[: len(inputs) - len(model.graph.initializer)])
     assert np.shape(got) == expected.shape or np.size(got) == expected.size == 0
-    np.testing.assert_allclose(np.ravel(got), np.ravel(expected), rtol=case.rtol, atol=1e-6)
+    np.testing.assert_allclose(np.ravel(got), np.ravel(expected), rtol=case.rtol, atol=1e-6, err_msg=case.name)
 
 
 def saved(folder, text, opset=17, **weights):
@@ -137,27 +141,30 @@ def test_what_is_not_supported_is_refused_by_name(tmp_path, body, opset, message
         nablam.from_onnx(saved(tmp_path, f"g (float[2, 3] x) => (float[2, 3] y) {{{body}}}", opset))
 
 
-def command(*arguments, before=""):
-    script = f"import sys; {before}from nablam.cli import main; main()"
-    return subprocess.run(
-        [sys.executable, "-c", script, "import", *map(str, arguments)], capture_output=True, text=True
-    )
+def command(capsys, *arguments):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setattr(sys, "argv", ["nablam", "import", *map(str, arguments)])
+        main()
+    return stop.value.code or 0, "".join(capsys.readouterr())
 
 
-def test_the_command_prints_a_program_whatever_the_names(tmp_path):
+def test_the_command_prints_a_program_whatever_the_names(tmp_path, capsys):
     path = saved(tmp_path, "g (float[n] x) => (float[n] y) {y = Mul(x, w)}", w=np.float32([2]))
     model = onnx.load(path)
     model.graph.input[0].name = model.graph.node[0].input[0] = '"*) Let\n'
     model.graph.initializer[0].name = model.graph.node[0].input[1] = "strided"
     onnx.save(model, path)
-    name, type_ = typed(command(path, "--dim", "n", 3).stdout).signatures()[-1]
+    name, type_ = typed(command(capsys, path, "--dim", "n", 3)[1]).signatures()[-1]
     assert f"{name} : {type_}" == "forward : float array -> float array -> float array"
     with pytest.raises(ValueError, match="the dimension `n` is not static"):
         nablam.from_onnx(path)
 
 
-def test_the_command_says_what_is_wrong(tmp_path):
+def test_the_command_says_what_is_wrong(tmp_path, capsys, monkeypatch):
     (tmp_path / "text.onnx").write_text("no model")
-    for before, message in [("", "is not an ONNX model"), ("sys.modules['onnx'] = None; ", "'nablam[onnx]'")]:
-        done = command(tmp_path / "text.onnx", before=before)
-        assert done.returncode == 2 and message in done.stderr
+    status, printed = command(capsys, tmp_path / "text.onnx")
+    assert status == 2 and "is not an ONNX model" in printed
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "nablam.python.onnx_model")
+    status, printed = command(capsys, tmp_path / "text.onnx")
+    assert status == 2 and "pip install 'nablam[onnx]'" in printed
