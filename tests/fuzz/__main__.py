@@ -52,13 +52,13 @@ def check_seeds(seeds, folder):
     counts, kinds = Counter(), Counter()
     for seed in seeds:
         program = generate(random := Random(seed))
-        for check in draw_checks(random):
+        for number, check in enumerate(draw_checks(random)):
             try:
                 verdict = check(program)
             except Unfit as why:
                 verdict = f"unfit: {why}"
             except Fault as fault:
-                verdict, path = "FAULT", folder / f"{seed}.nab"
+                verdict, path = "FAULT", folder / f"{seed}-{number}.nab"
                 print(f"{path}: {check}: {str(fault)[:200]}", flush=True)
                 folder.mkdir(parents=True, exist_ok=True)
                 kinds[fault.kind] += 1

@@ -17,6 +17,20 @@ RULES = (
     ("fun (a, b) -> tanh (a - b)", "fun _ y dy -> let d = dy * (1.0 - y * y) in (d, - d)"),
 )
 
+VECTOR, LIST = Type("array", (FLOAT,), 2), Type("list", (FLOAT,))
+FUNCTION = Type("->", (FLOAT, FLOAT))
+LIBRARY = (
+    ("dot $ $", VECTOR, VECTOR),
+    ("logsumexp $", VECTOR),
+    ("sum (matvec $ $)", Type("array", (VECTOR,), 2), VECTOR),
+    ("(axpy $ $ $).(1)", FLOAT, VECTOR, VECTOR),
+    ("sum (flatten (map_floats $ $))", FUNCTION, Type("tree", (FLOAT,))),
+    ("snd (unflatten (0.0, 0.0) $)", VECTOR),
+    ("List.hd (List.rev (List.map $ $))", FUNCTION, LIST),
+    ("(Array.append (Array.of_list $) $).(1)", LIST, VECTOR),
+    ("iterate 2 $ $", FUNCTION, FLOAT),
+)
+
 
 def generate(random):
     return Generator(random).program()
@@ -34,6 +48,7 @@ class Generator(Values):
         self.deepest = self.pick(1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
         special = [self.for_loop, self.while_loop, self.tail_recursion, self.recursion, self.mutual_recursion]
         special += [self.alias, self.reset, self.custom_rule, self.checkpoint, self.fill, self.let, self.sequence]
+        special += [self.registers, self.curried, self.library]
         favoured = [self.pick(*special) for _ in range(3)]
         self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
         self.forms += [self.stop_gradient] * self.chance(25)
@@ -92,6 +107,8 @@ class Generator(Values):
     def statement(self, scope, size):
         if not scope.quiet and self.chance(10):
             return code(UNIT, "print $", self.term(FLOAT, scope, size))
+        if not scope.quiet and self.chance(2):
+            return code(UNIT, self.pick("assert $", "[|()|].(if $ then 0 else 1)"), self.condition(scope))
         if self.chance(20):
             return self.pick(self.branch, self.sequence, self.let)(UNIT, scope, size)
         if self.chance(30):
@@ -127,9 +144,30 @@ class Generator(Values):
         arms = [self.term(type_, scope, share) for share in self.split(size, 2)]
         return code(type_, "if $ then $ else $", self.condition(scope), *arms)
 
+    def library(self, type_, scope, size):
+        if type_ != FLOAT:
+            return self.build(type_, scope, size)
+        text, *types = self.pick(*LIBRARY)
+        return code(FLOAT, text, *map(self.term, types, [scope] * 3, self.split(size, len(types))))
+
+    def curried(self, type_, scope, size):
+        """A function of two arguments, called with both and with one."""
+        p, x, g = (
+            self.variable(self.type(lambda each: not each.stores_closure), "p"),
+            self.variable(FLOAT),
+            self.name("g"),
+        )
+        (first, second), inside = self.split(size, 2), scope.only(lambda each: not each.stores_closure)
+        body = self.mix(x, self.using(p, FLOAT, inside.bind(x), first))
+        h, y = self.variable(FUNCTION, "h"), self.variable(FLOAT)
+        text = f"let {g} ({p.text} : {p.type}) {self.pick('{} =', '= fun {} ->').format(x.text)} $ in "
+        text += f"let {h.text} = {g} $ in let {y.text} = {g} $ ({h.text} $) in $"
+        arguments = [self.term(each, scope, 0) for each in (p.type, p.type, FLOAT)]
+        return code(type_, text, body.tagged("closure"), *arguments, self.using(y, type_, scope.bind(h), second))
+
     def alias(self, type_, scope, size):
         """A write by one name, and a read by another."""
-        cell = self.pick(Type("ref", (FLOAT,)), Type("array", (FLOAT,), 2))
+        cell = self.pick(Type("ref", (FLOAT,)), VECTOR)
         a, b, (first, second) = self.variable(cell, "a"), self.variable(cell, "b"), self.split(size, 2)
         value, write = self.term(cell, scope, 0), self.write(b, scope.bind(a), first, "aliasing")
         rest = code(type_, "$; $", write, self.using(a, type_, scope, second))
@@ -141,7 +179,7 @@ class Generator(Values):
     # Loops and recursion carry a value of any type, and end with a term that uses it.
 
     def turns(self, scope):
-        return self.pick("2", "2", "3", "3", "1", *scope.ints[-1:] * 2, "(Array.length Sys.argv + 1)")
+        return self.pick(*"22223331", "0", *scope.ints[-1:] * 4, *["(Array.length Sys.argv + 1)"] * 2)
 
     def bounds(self, scope):
         return self.pick("0 to {} - 1", "1 to {}", "{} - 1 downto 0").format(self.turns(scope))
@@ -185,6 +223,23 @@ class Generator(Values):
         text = "let {r} = $ in let rec {go} {i} {v} = if {i} = 0 then {v} else {go}b ({i} - 1) $ and {go}b {i} {v} = "
         text += self.pick("{go} {i} $", "let {v} = {go} {i} {v} in $") + " in {go} {n} {r}"
         return self.carrying(type_, scope, size, "mutual recursion", text)
+
+    def registers(self, type_, scope, size):
+        """A loop of statements on two local cells, which may read, swap, overwrite or skip each other."""
+        cells = [self.variable(self.pick(*[Type("ref", (FLOAT,))] * 3, VECTOR), "r") for _ in range(2)]
+        i, kind, (a, b) = self.name("i"), self.pick("for", "for", "while"), cells
+        inside = scope.bind(*cells).counting(i)
+        steps = [self.write(cell, inside, share, kind) for cell, share in zip(cells, self.split(size, 2), strict=True)]
+        if self.chance(40):
+            steps[1] = code(UNIT, "if $ then $", self.condition(inside), steps[1])
+        steps = [code(UNIT, "$; $; $", *self.random.sample([*steps, self.statement(inside, 0)], 3))]
+        loop = f"for {i} = {self.bounds(scope)} do $ done"
+        if kind == "while":  # Its test does arithmetic of its own, and may end it early.
+            loop = f"let n = ref 0 in while $; !n < 3 && (!n = 0 || $) do let {i} = !n in incr n; $ done"
+            steps = [self.pick(code(UNIT, "()"), self.write(a, scope, 0)), self.condition(scope.bind(b)), *steps]
+        first = [self.construct(cell.type, lambda part: self.term(part, scope, 0)) for cell in cells]
+        text = f"let {a.text} = $ and {b.text} = $ in $; $"
+        return code(type_, text, *first, code(UNIT, loop, *steps), self.using(a, type_, scope.bind(b), 0))
 
     def fill(self, type_, scope, size):
         """A loop that writes each element of an array, perhaps from the others."""
@@ -236,6 +291,23 @@ class Generator(Values):
         return code(Type("->", (takes, gives)), f"fun ({x.text} : {takes}) -> $", body)
 
     def derivative(self, type_, scope, size):
+        functions = [variable for variable, _ in scope.variables if variable.type == FUNCTION]
+        if functions and self.chance(30):
+            text = f"{self.pick('grad', 'diff')} $ $"
+            return code(FLOAT, text, self.pick(*functions), self.term(FLOAT, scope, size)).tagged("depth 2")
+        if self.chance(4):
+            x, go, inside = (
+                self.variable(FLOAT, "x"),
+                self.name("go"),
+                evolve(scope, depth=self.deepest, can_shift=False),
+            )
+            text = (
+                f"let rec {go} n {x.text} = if n = 0 then $ else {x.text} * {self.pick('grad', 'diff')} ({go} (n - 1)) "
+            )
+            text += f"{x.text} in {go} {self.deepest - scope.depth} $"
+            return code(FLOAT, text, self.using(x, FLOAT, inside, size), self.term(FLOAT, scope, 0)).tagged(
+                "self-nesting"
+            )
         mode = self.pick("vjp", "vjp", "vjp", "jvp", "jvp", "derivatives")
         takes, gives = self.signature(mode == "derivatives" or scope.depth > 1)
         f = self.differentiated(takes, gives, evolve(scope, in_series=scope.in_series or mode == "derivatives"), size)

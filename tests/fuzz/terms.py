@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 
 class Type(NamedTuple):
@@ -99,7 +99,7 @@ CALLS = "<calls>"
 class Program:
     """`body` makes some state, defines `f`, has `CALLS` where `f` is used, and prints what is left in the state."""
 
-    body: Term
+    body: Term = field(repr=False)
     calls: tuple
 
     @property
