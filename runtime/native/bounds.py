@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block
+from nablam.lang.types import INT
 from nablam.runtime.native.ownership import Ownership
 
 TURN = "\0"  # Stands for the loop's index in the C text of a value. A text without it is the same in every turn.
@@ -24,65 +25,102 @@ _NARROWED = {
 }
 
 
-def hoist(
-    loop: Binding, first: str, last: str, text: Callable[[Atom], str], ownership: Ownership
-) -> tuple[list[str], set[Binding]]:
-    """The conditions to test in order, and the accesses that they make safe.
+class Hoisting:
+    """The `conditions` to test in order, and the accesses that they make `safe`.
 
     A second copy of a loop is worth its compile time only if it is an innermost one that makes no object.
     """
-    (body,) = loop.blocks
-    for binding in c.walk(body):
-        makes = isinstance(binding.operator, c.Construct) or binding.operator == c.Prim("ref")
-        if isinstance(binding.operator, c.For | c.While | c.Generate) or (makes and ownership.is_owned(binding.target)):
-            return [], set()
-    inside, written = set(c.variables(body)), ownership.writes(loop)
-    low, high = (last, first) if loop.operator == c.For(-1) else (first, last)
-    known: dict[Atom, str] = {body.parameters[0]: TURN}
-    tests: dict[Atom, tuple[str, str]] = {}
-    conditions = {f"SMALL({high})" if low == "0" else f"SMALL({high} - {low})": None}
-    safe: set[Binding] = set()
 
-    def value_of(binding: Binding, a: str, b: str, ends: tuple[str, str]) -> str | None:
-        varying = (TURN in a) + (TURN in b)
+    def __init__(self, body: Block, text: Callable[[Atom], str], ownership: Ownership) -> None:
+        self.body, self.text, self.ownership = body, text, ownership
+        self.conditions: dict[str, None] = {}
+        self.safe: set[Binding] = set()
+        self.known: dict[Atom, str] = dict.fromkeys(c.variables(body), "")  # Empty if it follows no rule.
+        self.tests: dict[Atom, tuple[str, str]] = {}
+        self.written = {cell for binding in body.bindings for cell in ownership.writes(binding)}
+        self.worthwhile = not any(
+            isinstance(b.operator, c.For | c.While | c.Generate)
+            or ((isinstance(b.operator, c.Construct) or b.operator == c.Prim("ref")) and ownership.is_owned(b.target))
+            for b in c.walk(body)
+        )
+
+    def for_loop(self, low: str, high: str) -> "Hoisting":
+        self.known[self.body.parameters[0]] = TURN
+        return self._turns(self.body, low, high)
+
+    def recursion(self) -> "Hoisting":
+        """A function that tests a parameter against a limit, and on one side jumps back with it one step nearer."""
+        body, last = self.body, self.body.tail
+        if not last or not isinstance(last.operator, c.If) or any(b.blocks for b in body.bindings[:-1]):
+            return self
+        jumps = [[b for b in c.walk(branch) if b in self.ownership.jumps] for branch in last.blocks]
+        made: dict[Atom, Binding] = {binding.target: binding for binding in c.walk(body)}
+        test = made.get(last.arguments[0])
+        index = test.arguments[0] if test and test.arguments else None
+        if all(jumps) or not test or not isinstance(index, c.Var) or index not in body.parameters or index.type != INT:
+            return self
+        passed = dict(zip(body.parameters, zip(*[b.arguments for b in jumps[0] + jumps[1]], strict=True), strict=True))
+        self.known |= {p: self.text(p) for p in passed if set(passed[p]) == {p}} | {index: TURN}
+        self._visit(Block((), body.bindings[:-1], body.result), ("", ""))
+        if self.safe or test.target not in self.tests:  # What comes before the test also runs at the limit.
+            self.safe.clear()
+            return self
+        name, limit = self.tests[test.target]
+        steps = {made[x].operator if x in made and _is_step(made[x], index) else None for x in passed[index]}
+        holds, start = name if jumps[0] else _NARROWED[name][2], self.text(index)
+        if steps == {c.Prim("+")} and holds in ("<", "<=", "<>"):
+            low, high = start, limit if holds == "<=" else f"({limit} - 1)"
+        elif steps == {c.Prim("-")} and holds in (">", ">=", "<>"):
+            low, high = limit if holds == ">=" else f"({limit} + 1)", start
+        else:
+            return self
+        self.conditions[f"SMALL({low})"] = None  # So the index cannot wrap past its limit.
+        return self._turns(last.blocks[0 if jumps[0] else 1], low, high)
+
+    def _turns(self, block: Block, low: str, high: str) -> "Hoisting":
+        if self.worthwhile:
+            self.conditions[f"SMALL({high})" if low == "0" else f"SMALL({high} - {low})"] = None
+            self._visit(block, (low, high))
+        return self
+
+    def _visit(self, block: Block, ends: tuple[str, str]) -> None:
+        """An access under any other `if` keeps its check: the `if` is often there because it would fail."""
+        for binding in block.bindings:
+            operands = [self.known[x] if x in self.known else self.text(x) for x in binding.arguments[:2]]
+            if binding.operator == c.If() and binding.arguments[0] in self.tests and len("".join(ends)) < LONGEST:
+                name, limit = self.tests[binding.arguments[0]]
+                for branch, holds in zip(binding.blocks, (name, _NARROWED[name][2]), strict=True):
+                    low, high, _ = _NARROWED[holds]
+                    self._visit(branch, (low.format(*ends, limit), high.format(*ends, limit)))
+            elif operands and all(operands):
+                value = self._value(binding, operands[0], operands[-1], ends)
+                self.known[binding.target] = value if len(value) < LONGEST else ""
+
+    def _value(self, binding: Binding, a: str, b: str, ends: tuple[str, str]) -> str:
+        varying, first = (TURN in a) + (TURN in b), binding.arguments[0]
         match binding.operator:
             case c.Prim(".()" | ".()<-" as name):
                 indices = ", ".join(b.replace(TURN, end) for end in ends)
-                conditions[f"SPANS({a}, {indices})" if varying else f"WITHIN({a}, {b})"] = None
-                safe.add(binding)
-                if name == ".()" and not varying and binding.arguments[0].type not in written:
+                self.conditions[f"SPANS({a}, {indices})" if varying else f"WITHIN({a}, {b})"] = None
+                self.safe.add(binding)
+                if name == ".()" and not varying and first.type not in self.written:
                     return f"{a}->items[{b}]"
             case c.Prim("+" | "-" | "*" as sign) if not varying or (varying == 1 and sign != "*"):
                 return f"({a} {sign} {b})"
             case c.Prim("*") if varying == 1 and "*" not in (a if TURN in a else b):
-                conditions[f"SMALL({b if TURN in a else a})"] = None
+                self.conditions[f"SMALL({b if TURN in a else a})"] = None
                 return f"({a} * {b})"
             case c.Prim(name) if name in _NARROWED and a == TURN and varying == 1:
-                tests[binding.target] = name, b
+                self.tests[binding.target] = name, b
             case c.Field(index):
                 return f"{a}._{index}"
             case c.Prim("Array.length"):
                 return f"{a}->length"
-            case c.Prim("!") if ownership.cell(binding.arguments[0]) not in written:
-                return a if binding.arguments[0] in ownership.locals else f"{a}->value"
-        return None
+            case c.Prim("!") if self.ownership.cell(first) not in self.written:
+                return a if first in self.ownership.locals else f"{a}->value"
+        return ""
 
-    def visit(block: Block, ends: tuple[str, str]) -> None:
-        """An access under any other `if` keeps its check: the `if` is often there because it would fail."""
-        for binding in block.bindings:
-            operands = [known.get(x, "") if x in inside else text(x) for x in binding.arguments[:2]]
-            if (
-                isinstance(binding.operator, c.If)
-                and binding.arguments[0] in tests
-                and len(ends[0] + ends[1]) < LONGEST
-            ):
-                name, limit = tests[binding.arguments[0]]
-                for branch, holds in zip(binding.blocks, (name, _NARROWED[name][2]), strict=True):
-                    visit(branch, (_NARROWED[holds][0].format(*ends, limit), _NARROWED[holds][1].format(*ends, limit)))
-            elif operands and all(operands):
-                value = value_of(binding, operands[0], operands[-1], ends)
-                if value and len(value) < LONGEST:
-                    known[binding.target] = value
 
-    visit(body, (low, high))
-    return list(conditions), safe
+def _is_step(binding: Binding, index: Atom) -> bool:
+    operands = [x.value if isinstance(x, c.Const) else x for x in binding.arguments]
+    return operands == [index, 1]

@@ -1,20 +1,18 @@
 """The last stage as C.
 
-Needs a first-order program. A binding becomes a statement, a tail call among functions that call each other in a
-circle becomes a `goto`, and a count is given up right after the last use of what it keeps alive.
+Needs a first-order program. A binding becomes a statement, tail calls that go round in a circle become a loop or
+`goto`, and a count is given up right after the last use of what it keeps alive.
 
-    let rec add v i total = if i = 3 then total else add v (i + 1) (total + v.(i))
+    let rec last x xs = match xs with [] -> x | y :: rest -> last y rest
 
-    add: {
-        if (i == 3) { return total; } else { CHECK(0, v, i); double item = v->items[i]; ...; goto add; }
-    }
+    while (true) switch (tag(xs)) { case Nil: return x; case Cons: x = AS(Cons, xs)->_0; ...; continue; }
 """
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +23,7 @@ from nablam.lang.diagnostics import CompilerBug
 from nablam.lang.names import Names
 from nablam.lang.primitives import COMPARISONS, PRIMITIVES, Effect
 from nablam.lang.types import CONS, FLOAT, INT, STRING, UNIT, Type
-from nablam.runtime.native.bounds import hoist
+from nablam.runtime.native.bounds import Hoisting
 from nablam.runtime.native.layout import Layout, declare, identifier
 from nablam.runtime.native.ownership import Owners, Ownership
 
@@ -99,6 +97,7 @@ class _Emitter:
         self.hoisted: set[Binding] = set()
         self.lines: list[str] = []
         self.indent = ""
+        self.alone = False  # Whether the function at hand jumps only to itself.
 
     def translate(self) -> Translation:
         ownership = self.ownership
@@ -193,6 +192,7 @@ class _Emitter:
         if not entries:
             return
         self.lines.append("")
+        self.alone = len(group) == 1
         declared = {f: [self.declare(parameter) for parameter in self.bodies[f].parameters] for f in group}
         first, shared = entries[0], self.functions[entries[0]] + "_" if len(entries) > 1 else ""
         with self.braces(self.head(first, ["int entry", "void **arguments"] if shared else declared[first], shared)):
@@ -212,6 +212,9 @@ class _Emitter:
                 owned = [parameter for parameter in body.parameters if self.ownership.is_owned(parameter)]
                 if self.ownership.jumps.isdisjoint(c.walk(body)):
                     self.block(body, owned, "return")
+                elif self.alone:
+                    with self.hoisted_loop(Hoisting(body, self.wide, self.ownership).recursion(), "while (true)"):
+                        self.block(body, owned, "return")
                 else:
                     with self.braces(self.functions[function] + ":"):
                         self.block(body, owned, "return")
@@ -317,7 +320,7 @@ class _Emitter:
                 moves.append(f"{name} = {value};")
                 assigned.add(name)
         self.release(dying)
-        for move in [*moves, f"goto {self.functions[callee]};"]:
+        for move in [*moves, "continue;" if self.alone else f"goto {self.functions[callee]};"]:
             self.line(move)
 
     # ---- Operations. Each gives the expression for its target, or nothing if it has dealt with the target. ----
@@ -366,17 +369,26 @@ class _Emitter:
     def loop(self, binding: Binding) -> None:
         (body,), ends = binding.blocks, [self.text(argument) for argument in binding.arguments]
         array = self.new_array(binding, ends[0]) if isinstance(binding.operator, c.Generate) else ""
-        first, last = ("0", f"({ends[0]} - 1)") if array else ends
-        conditions, safe = hoist(binding, first, last, self.wide, self.ownership)
-        self.hoisted |= safe
-        if safe:
-            self.line(f"HOIST({' && '.join(conditions)},")
+        down = binding.operator == c.For(-1)
+        low, high = ("0", f"({ends[0]} - 1)") if array else ends[::-1] if down else ends
+        hoisting = Hoisting(body, self.wide, self.ownership).for_loop(low, high)
         with self.names.scope():
             self.declare(body.parameters[0], "i")
-            i, way = self.texts[body.parameters[0]], "DOWN" if binding.operator == c.For(-1) else "UP"
-            head = f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)" if array else f"FOR_{way}({i}, {first}, {last})"
-            with self.braces(head, "})" if safe else "}"):
+            i, closing = self.texts[body.parameters[0]], "}"
+            if not array:
+                head = f"FOR_{'DOWN' if down else 'UP'}({i}, {', '.join(ends)})"
+            elif hoisting.safe and ("=", "0L") in hoisting.tests.values():
+                head, closing = f"PEEL({i}, {ends[0]},", "})"
+            else:
+                head = f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)"
+            with self.hoisted_loop(hoisting, head, closing):
                 self.block(body, (), f"{array}->items[{i}] =" if array else "")
+
+    def hoisted_loop(self, hoisting: Hoisting, head: str, closing: str = "}") -> AbstractContextManager[None]:
+        self.hoisted |= hoisting.safe
+        if hoisting.safe:
+            self.line(f"HOIST({' && '.join(hoisting.conditions)},")
+        return self.braces(head, closing + ")" if hoisting.safe else closing)
 
     def primitive(self, name: str, binding: Binding, dying: Owners) -> str:
         row, target, arguments = PRIMITIVES[name], binding.target, binding.arguments

@@ -8,13 +8,12 @@ import struct
 import threading
 import weakref
 from ctypes import c_char_p, c_int, c_int64, c_void_p, memmove, string_at
-from functools import cache
-from typing import Any
 
 from nablam.lang.core import Binding, Prim, Program
-from nablam.lang.diagnostics import NOWHERE, Error, Span
+from nablam.lang.diagnostics import NOWHERE, Error, Fault, Span
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT, STRING, UNIT, Type
+from nablam.runtime.host import EXHAUSTED, OPERATIONS, Host
 from nablam.runtime.machine import Machine
 from nablam.runtime.native.build import load
 from nablam.runtime.native.emit import translate
@@ -52,7 +51,7 @@ class Execution:
         source, self.places, layout = translate(program, machine.counts is not None, machine.trap_nan)
         self.shapes = {type_: number for number, (type_, _) in enumerate(layout.shapes)}
         self.machine, self.room, self.left = machine, min(machine.max_depth, 2**62), 0
-        self.node = cache(lambda binding: _node(binding, machine))
+        self.nodes: dict[Binding, Node] = {}
         self.library = library = load(source)
         library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64), c_void_p
         library.start.argtypes = (c_void_p, c_int, c_char_p, c_int64)
@@ -68,7 +67,7 @@ class Execution:
         self.state = _Run.from_address(self.handle.value)
         weakref.finalize(self, library.dispose, self.handle).atexit = False  # A daemon thread may still be in it.
 
-    def __call__(self, host: Any = None) -> None:
+    def __call__(self, host: Host | None = None) -> None:
         """`host` is a caller in Python, which passes words and strings in and out."""
         library, handle, state, machine = self.library, self.handle, self.state, self.machine
         on_main_thread = threading.current_thread() is threading.main_thread()
@@ -90,30 +89,37 @@ class Execution:
                 counts.update(float_ops=state.float_ops, refs=state.refs)
                 counts["peak_depth"] = max(counts["peak_depth"], self.room - state.least_room)
 
-    def _serve(self, why: int, binding: Binding, host: Any) -> None:
+    def _serve(self, why: int, binding: Binding, host: Host | None) -> None:
         """Run a primitive for the program, or raise its error."""
         words, span = self.state.words, binding.span
         if why == PRIMITIVE:
             operands = [_read(words[i], argument.type) for i, argument in enumerate(binding.arguments)]
-            if host and binding.operator == Prim("_take_string"):
-                value = host.take_string()
-            elif host and binding.operator == Prim("_give_string"):
-                value = host.given_strings.extend(operands)
-            else:
-                value = self.node(binding)([0, *operands])
-            words[0] = self._word(value, binding.target.type, span)
+            words[0] = self._word(self._apply(binding, operands, host), binding.target.type, span)
             return
         if why == NO_WORDS:
-            self.node(binding)([0, None])
+            raise Error("runtime", EXHAUSTED, span)
         if why == BAD_SIZE:
             checked_size(words[0], span)
         if why == OUT_OF_BOUNDS:  # A range stands in for the array: only its length matters.
-            _node(binding, self.machine)([0, range(words[1]), words[0], None])
+            self._apply(binding, [range(words[1]), words[0], None], host)
         if why == TOO_DEEP:
             raise self.machine.too_deep(span)
         if why == NO_STACK:
             raise Error("runtime", "the recursion is too deep for this machine's memory", span)
         raise _out_of_memory(span)
+
+    def _apply(self, binding: Binding, operands: list[Value], host: Host | None) -> Value:
+        assert isinstance(binding.operator, Prim)
+        name = binding.operator.name
+        if host and name in OPERATIONS:
+            try:
+                return OPERATIONS[name](host, *operands)
+            except Fault as fault:
+                raise Error("runtime", str(fault), binding.span) from None
+        if binding not in self.nodes:
+            slots = range(1, 1 + len(operands))
+            self.nodes[binding] = primitive_node(PRIMITIVES[name], slots, binding.span, self.machine, on_tagged=False)
+        return self.nodes[binding]([0, *operands])
 
     def _word(self, value: Value, type_: Type, span: Span) -> int:
         if type_ == FLOAT:
@@ -131,12 +137,6 @@ class Execution:
             raise _out_of_memory(span)
         memmove(address + 16, data, len(data))
         return address
-
-
-def _node(binding: Binding, machine: Machine) -> Node:
-    assert isinstance(binding.operator, Prim)
-    slots = range(1, 1 + len(binding.arguments))
-    return primitive_node(PRIMITIVES[binding.operator.name], slots, binding.span, machine, on_tagged=False)
 
 
 def _read(word: int, type_: Type) -> Value:

@@ -118,6 +118,9 @@ INLINE Int recurse(Run *run, int at, Int room) {
 #define FOR_UP(i, first, last) for (Int i = (first), more_ = i <= (last); more_; more_ = i++ != (last))
 #define FOR_DOWN(i, first, last) for (Int i = (first), more_ = i >= (last); more_; more_ = i-- != (last))
 
+/* The turn 0 apart from the others, which gcc can then vectorise although the body tests for it. */
+#define PEEL(i, count, ...) if ((count) > 0) { const Int i = 0; __VA_ARGS__ } for (Int i = 1; i < (count); i++) __VA_ARGS__
+
 #define WITHIN(array, i) ((unsigned long)(i) < (unsigned long)(array)->length)
 #define CHECK(at, array, i) if (RARELY(!WITHIN(array, i))) stop(run, at, OUT_OF_BOUNDS, i, (array)->length)
 

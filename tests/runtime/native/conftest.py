@@ -1,0 +1,52 @@
+import os
+import shlex
+import shutil
+
+import pytest
+from support import stage
+
+from nablam.lang.diagnostics import Error
+from nablam.runtime import interpreter, native
+from nablam.runtime.machine import Machine
+from nablam.verify import Outcome
+
+
+@pytest.fixture(autouse=True)
+def _needs_a_compiler():
+    if not shutil.which(shlex.split(os.environ.get("CC") or "cc")[0]):
+        pytest.skip("needs a C compiler: `cc`, or the one that $CC names")
+
+
+class Built:
+    """A program that is compiled once, and run on either back end with any arguments."""
+
+    def __init__(self, text, options=None, **settings):
+        self.program = stage(text, **(options or {}))
+        self.machine = Machine(**settings)
+        self.execution = native.prepare(self.program, self.machine)
+
+    def native(self, *arguments):
+        return self._outcome(self.execution, arguments)
+
+    def interpreted(self, *arguments):
+        return self._outcome(lambda: interpreter.run(self.program, self.machine), arguments)
+
+    def agreed(self, *arguments):
+        """The outcome, which must be the interpreter's to the letter: output, message, place and hint."""
+        got, wanted = self.native(*arguments), self.interpreted(*arguments)
+        assert (got.output, str(got.error)) == (wanted.output, str(wanted.error)), arguments
+        return got
+
+    def _outcome(self, run, arguments):
+        pieces = []
+        self.machine.write, self.machine.arguments = pieces.append, ["test.nab", *map(str, arguments)]
+        try:
+            run()
+        except Error as error:
+            return Outcome("".join(pieces), error)
+        return Outcome("".join(pieces), None)
+
+
+@pytest.fixture
+def build():
+    return Built

@@ -1,0 +1,126 @@
+"""Errors, limits, memory, threads and Ctrl-C."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from subprocess import PIPE
+
+import pytest
+
+FAULTS = """
+let n = int_of_string Sys.argv.(2) and x = float_of_string Sys.argv.(3)
+let rec endless k = 1 + endless (k + 1)
+let rec down k = if k = 0 then 0 else 1 + down (k - 1)
+let () = print "before"; match Sys.argv.(1) with
+  | "divide" -> print ((-9223372036854775807 - 1) / n); print (7 mod n)
+  | "mod" -> print ((-9223372036854775807 - 1) mod n)
+  | "get" -> print [|1; 2|].(n)
+  | "set" -> let a = [|1.0|] in a.(n) <- x; print a.(0)
+  | "make" -> print (Array.length (Array.make n x))
+  | "init" -> print (Array.init n (fun i -> i * i)).(0)
+  | "truncate" -> print (truncate x)
+  | "fail" -> failwith ("stop at " ^ string_of_int n)
+  | "format" -> print (format_float n x)
+  | "floats" -> print (x, min x 0.0, max 0.0 x, times 0.0 x, floor x, x ** 0.5, log x)
+  | "csv" -> print (read_csv Sys.argv.(4)).(1).(n)
+  | "endless" -> print (endless n)
+  | "down" -> print (down n)"""
+
+
+def test_every_error_is_the_interpreter_s(build, tmp_path):
+    built, table = build(FAULTS, max_depth=500), tmp_path / "table.csv"
+    table.write_text("a,b\n1,2\n3,4.5\n")
+    failing = [
+        *[("divide", 0, 0), ("mod", 0, 0), ("get", 2, 0), ("get", -1, 0), ("set", 1, 0), ("make", -1, 0)],
+        *[("make", 2**62, 0), ("init", -5, 0), ("truncate", 0, "nan"), ("truncate", 0, 2.0**63), ("fail", -(2**63), 0)],
+        *[("format", -1, 0), ("csv", 0, 0, tmp_path / "none"), ("endless", 0, 0), ("down", 500, 0), ("other", 0, 0)],
+    ]
+    for arguments in failing:
+        printed, error = built.agreed(*arguments)
+        assert (printed, error.kind) == ("before\n", "runtime"), arguments
+    passing = [
+        *[("divide", -1, 0), ("divide", -3, 0), ("mod", -1, 0), ("make", 0, 0), ("truncate", 0, -(2.0**63))],
+        *[("format", 3, 2.5), ("csv", 1, 0, table), ("down", 499, 0)],
+        *[("floats", 0, x) for x in ("nan", "inf", "-inf", "-0.0", "1e-7", "5e-324", "1e22", "-2.5")],
+    ]
+    for arguments in passing:
+        assert built.agreed(*arguments).error is None, arguments
+    assert "not an int" in built.agreed("get", "one", 0).error.message
+
+
+def test_recursion_goes_deep_and_ends_in_an_error(build):
+    built = build(FAULTS)
+    assert built.native("down", 1_500_000, 0).output == "before\n1500000\n"
+    assert "2,000,000 calls deep" in built.native("endless", 0, 0).error.message
+
+
+def test_threads_run_one_library_at_once(build):
+    def work(built):
+        return [built.native("down" if n % 2 else "get", 20_000 + n, 0) for n in range(40)]
+
+    with ThreadPoolExecutor(3) as pool:
+        for outcomes in pool.map(work, [build(FAULTS) for _ in range(3)]):
+            assert [printed for printed, _ in outcomes[1::2]] == [f"before\n{n}\n" for n in range(20_001, 20_040, 2)]
+            assert all(f"index {20_000 + 2 * i} " in error.message for i, (_, error) in enumerate(outcomes[::2]))
+
+
+HUNGRY = """
+let rec grow xs = if (List.hd xs).(0) = 0 then grow (Array.make 50 0 :: xs) else print xs
+let rec sink k = if k < 0 then 0.0 else sin (sink (k + 1))
+let rec step n weights = if n = 0 then weights else step (n - 1) (List.map (Array.map (fun w -> w + 1)) weights)
+let () = print "started"; match Sys.argv.(1) with
+  | "grow" -> grow [[|0|]]
+  | "huge" -> print (Array.length (Array.make 200000000 Sys.argv.(0)))
+  | "sink" -> print (sink 0)
+  | "spin" -> while true do () done
+  | "churn" -> while true do ignore (step 1 [Array.make 1000 0]) done
+  | steps -> print (List.hd (step (int_of_string steps) [[|0|]; Array.make 100 0])).(0)"""
+
+
+def test_a_long_run_holds_no_more_than_a_short_one(build):
+    built, held = build(HUNGRY), []
+    for steps in (100, 100_000):
+        assert built.native(steps).output == f"started\n{steps}\n"
+        held.append(built.execution.left)  # Pools never shrink, so this is their peak.
+    assert held[0] == held[1] < 10_000
+
+
+@contextmanager
+def start(tmp_path, *words, **options):
+    (tmp_path / "hungry.nab").write_text(HUNGRY)
+    command = [sys.executable, "-u", "-m", "nablam", "run", "--backend", "c", "hungry.nab", *words]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=PIPE, stderr=PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="AddressSanitizer needs all the address space")
+@pytest.mark.parametrize(
+    ("case", "line", "message"), [("grow", 2, "out of memory"), ("huge", 7, "out of memory"), ("sink", 3, "too deep")]
+)
+def test_the_end_of_memory_is_a_located_error(tmp_path, case, line, message):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
+
+    with start(tmp_path, case, "--max-depth", str(10**12), preexec_fn=limit) as process:
+        printed, complaint = process.communicate(timeout=60)
+    assert (process.returncode, printed) == (1, "started\n")
+    assert complaint.startswith(f"hungry.nab:{line}:")
+    assert message in complaint
+
+
+@pytest.mark.parametrize("case", ["spin", "churn"])
+def test_ctrl_c_stops_an_endless_loop(tmp_path, case):
+    with start(tmp_path, case, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        assert process.stdout.readline() == "started\n"
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.2)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 130
+        assert "Traceback" not in process.stderr.read()
