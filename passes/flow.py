@@ -5,7 +5,7 @@ function's shape lists the lambdas that flow into it. Floats are the exception: 
 way, along an edge. A shape's parts are made when first needed, so a large type costs only what the program uses.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
@@ -17,6 +17,7 @@ from nablam.passes.loops import Fold
 
 Lambda = tuple[Function, int]  # A function, and how many of its arguments it already has.
 PARAMETER, RESULT = 0, 1
+_WRITES = (c.Prim(":="), c.Prim(".()<-"))
 
 
 class Shape:
@@ -106,6 +107,12 @@ class Flow:
 
     def call_graph(self) -> dict[Function, list[Function]]:
         return {f: [g for b in c.own_bindings(body) for g in self.callees(b)] for f, body in self.bodies.items()}
+
+    def written_by(self, roots: Iterable[Function]) -> set[Shape]:
+        """The cells that these functions, and those that they mention, write."""
+        reached = reachable(roots, lambda function: c.mentions(self.bodies[function]))
+        writes = [b for b in c.walk(*[self.bodies[f] for f in reached]) if b.operator in _WRITES]
+        return {self.shape(binding.arguments[0]) for binding in writes}
 
     def fields(self, shape: Shape, tag: int) -> list[Shape]:
         return [shape.part((tag, index), type_) for index, type_ in enumerate(self.program.fields(shape.type, tag))]
@@ -227,7 +234,7 @@ class Flow:
         for parameter, port in zip(parameters, ports, strict=True):
             tie(parameter, port)
         tie(result, self.shape(binding.target))
-        if row.name in (":=", ".()<-"):
+        if binding.operator in _WRITES:
             ports[0].root.written = True
         return ports
 

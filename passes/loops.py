@@ -34,7 +34,7 @@ class LoopBuilder(Rewriter):
         return function
 
     def fold(
-        self, step: int, first: Atom, last: Atom, index: Var, states: Mapping[Var, Atom], body: Callable[[], list[Atom]]
+        self, step: int, ends: Sequence[Atom], index: Var, states: Mapping[Var, Atom], body: Callable[[], list[Atom]]
     ) -> list[Atom]:
         """A `Fold` in ordinary code. `states` has the first value of each variable, and this gives the last."""
 
@@ -45,6 +45,7 @@ class LoopBuilder(Rewriter):
 
             return self.branch(self.prim(">" if step > 0 else "<", index, last), lambda: self.pack([*states]), go_on)
 
+        first, last = ends
         if not states:
             self.emit(c.For(step), [first, last], UNIT, [self.build(lambda: self.pack(body()), [index])])
             return []

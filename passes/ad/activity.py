@@ -6,13 +6,14 @@ is active outside too, where code reads its values and writes constants.
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import Self
 
 from nablam.lang import core as c
 from nablam.lang.core import Binding, Block, Function, Program
 from nablam.lang.graphs import reachable, reaching
 from nablam.lang.primitives import BARRIERS, Primitive
 from nablam.lang.types import FLOAT
-from nablam.passes.ad.boundary import ACTIVATING, WITH_MARKERS
+from nablam.passes.ad.boundary import ACTIVATING, CONSUMING, WITH_MARKERS
 from nablam.passes.ad.sites import is_one_of
 from nablam.passes.flow import Flow, Shape
 
@@ -53,6 +54,16 @@ class Activity:
         activating = [f for f, body in program.functions.items() if not ACTIVATING.isdisjoint(c.primitives_in(body))]
         self.active = self.spread(seeds, {*self.inside, *activating})
         self.changed = reaching(self.active, self.parts)
+
+    def keep_useful(self) -> Self:
+        """A float need not be active if no result of a call can depend on it."""
+        edges: dict[Shape, list[Shape]] = {}
+        for source, target, _ in self.flow.edges:
+            edges.setdefault(source.root, []).append(target.root)
+        useful = reaching([self.flow.shape(binding.arguments[0]) for binding in self.uses_of(CONSUMING)], edges)
+        self.active = {shape: None for shape in self.active if shape in useful}
+        self.changed = reaching(self.active, self.parts)
+        return self
 
     def spread(self, seeds: Collection[Shape], functions: Collection[Function]) -> dict[Shape, None]:
         """Where these functions can move the floats `seeds`. A `custom_vjp` links every input to every output."""

@@ -9,16 +9,20 @@ which each strategy gives its own meaning.
                              (y, map #adjoint inputs)
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
+from nablam.lang.graphs import reachable
 from nablam.lang.primitives import PRIMITIVES, Primitive
 from nablam.lang.rewrite import Build
 from nablam.lang.types import FLOAT, INT, array_of, uncurry
 from nablam.passes.ad.floats import FloatWalker
 from nablam.passes.ad.sites import Chosen, function_of, operands
+from nablam.passes.flow import Flow, Shape
 
 MARKERS: Mapping[str, Primitive] = {
     row.name: row
@@ -40,6 +44,7 @@ MARKERS: Mapping[str, Primitive] = {
     ]
 }
 ACTIVATING = frozenset({"#perturb", "#track", "#variable"})
+CONSUMING = frozenset({"#tangent", "#seed", "#derivative", "#varies"})
 WITH_MARKERS = {**PRIMITIVES, **MARKERS}
 
 Run = Callable[..., Atom]
@@ -120,14 +125,22 @@ class Boundary(FloatWalker):
 class _Expander(Boundary):
     def __init__(self, program: Program, names: Collection[str]) -> None:
         super().__init__(program)
-        self.names = names
+        self.names, self.flow = names, Flow(program, WITH_MARKERS)
+        seconds = Counter(b.arguments[0] for b in c.walk(*program.bodies) if b.operator == c.Field(1))
+        self.only_second = {pair for pair, count in Counter(c.uses(*program.bodies)).items() if seconds[pair] == count}
+        self.gradients: set[Atom] = set()  # The calls of `vjp` whose value nothing uses, and which give no pair.
 
     def binding(self, binding: Binding) -> Atom:
         operator = binding.operator
+        if operator == c.Field(1) and binding.arguments[0] in self.gradients:
+            return self.atom(binding.arguments[0])
         if not isinstance(operator, Chosen) or operator.name not in self.names:
             return super().binding(binding)
         closure, x, second = binding.arguments
-        stem, body = {"jvp": ("d_x", self.jvp), "vjp": ("d_y", self.vjp)}.get(operator.name, ("order", self.taylor))
+        if operator.name == "vjp" and binding.target in self.only_second:
+            self.gradients.add(binding.target)
+        others = {"jvp": ("d_x", self.jvp), "derivatives": ("order", self.taylor)}
+        stem, body = others.get(operator.name, ("d_y", partial(self.vjp, binding)))
         data = [Var("x", x.type), Var(stem, second.type)]
 
         def entry(f: Run) -> Atom:
@@ -145,14 +158,18 @@ class _Expander(Boundary):
         inputs = self.perturb(x, d_x)
         return self.within("#run", forward)
 
-    def vjp(self, f: Run, x: Atom, d_y: Atom) -> Atom:
+    def vjp(self, call: Binding, f: Run, x: Atom, d_y: Atom) -> Atom:
         def forward() -> Atom:
-            y = f(self.copy(inputs))  # f may overwrite its argument, and the inputs are needed afterwards.
+            y = f(self.copy(inputs) if overwrites else inputs)  # The inputs are needed afterwards.
             self.within("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
-            return self.each("#primal", y)
+            return c.NOTHING if call.target in self.gradients else self.each("#primal", y)
 
+        function = self.operand(call.arguments[0])[0]
+        parts = reachable(self.flow.parameters(function)[-1:], Shape.successors)
+        overwrites = self.has_array(x.type) and not self.flow.written_by([function]).isdisjoint(parts)
         inputs, stock = self.each("#track", x, "x"), self.stock(d_y)
-        return self.pack([self.within("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")])
+        y, d_x = self.within("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")
+        return d_x if call.target in self.gradients else self.pack([y, d_x])
 
     def taylor(self, f: Run, x: Atom, order: Atom) -> Atom:
         def forward() -> Atom:

@@ -74,9 +74,9 @@ def copy_inside(
 
 
 def analyse(program: Program) -> Activity:
-    activity = Activity(program)
+    activity = Activity(program).keep_useful()
     fixed = activity.fixed_boundaries()
-    return Activity(isolate(program, fixed)) if fixed else activity
+    return Activity(isolate(program, fixed)).keep_useful() if fixed else activity
 
 
 class _Copier(Boundary):

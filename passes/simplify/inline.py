@@ -1,5 +1,6 @@
 """Inlining, constant folding and sharing of equal pure operations, in one walk."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
@@ -9,10 +10,12 @@ from nablam.lang.diagnostics import Fault
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.primitives import DERIVATIVES, PRIMITIVES, Effect
 from nablam.lang.rewrite import Rewriter
+from nablam.lang.types import INT
 
 SMALL = 12  # A function of at most this many bindings is inlined at every call.
 NAMED = 40  # A function of the user's that is larger than this keeps its name, even if it is called only once.
 LONGEST_FOLDED = 200  # Characters in a string.
+_NATURAL = "natural"  # With an int, the key in `available` that says that it is not negative.
 
 # The operand that leaves the other as it is, on the left and on the right. `x + 0.0` is not here: it changes -0.0.
 _NEUTRAL: dict[str, tuple[c.Scalar, c.Scalar]] = {
@@ -96,6 +99,10 @@ class Inliner(Rewriter):
         self.made[result] = self.bindings[-1]
         if key:
             self.available[key] = result
+        if operator in (c.Generate(), c.Prim("Array.make")):
+            self.available.setdefault((_NATURAL, arguments[0]), result)
+        if operator == c.Prim("Array.length") or (operator == c.Prim("max") and _identity(arguments[0]) == "0"):
+            self.available[_NATURAL, result] = result
         return result
 
     def fold(self, name: str, arguments: list[Atom]) -> Atom | None:
@@ -109,20 +116,29 @@ class Inliner(Rewriter):
             # An operation that makes a nan stays, so that the place where it happens can be found.
             kept = (row.partials and value != value) or (isinstance(value, str) and len(value) > LONGEST_FOLDED)
             return None if kept else Const(value)
-        if values and name in _NEUTRAL:
-            for neutral, operand, other in zip(_NEUTRAL[name], arguments, arguments[::-1], strict=True):
-                if isinstance(operand, Const) and operand.value == neutral:
-                    return other
-                if isinstance(operand, Const) and operand.value == -1.0 and name == "times":
+        for neutral, operand, other in zip(_NEUTRAL.get(name, ()), arguments, arguments[::-1], strict=False):
+            if isinstance(operand, Const) and operand.value == neutral:
+                return other
+            if name == "times" and isinstance(operand, Const) and isinstance(operand.value, float):
+                if operand.value == -1.0:
                     return self.made_by("~-.", other)
-        source = self.made.get(arguments[-1]) if arguments else None
-        if name == "+." and source and source.operator == c.Prim("~-."):
-            return self.made_by("-.", arguments[0], *source.arguments)
-        if name == "Array.length" and source and source.operator in (c.Generate(), c.Prim("Array.make")):
-            return source.arguments[0]
-        if name == "Array.length" and source and source.operator == c.MakeArray():
-            return Const(len(source.arguments))
-        return arguments[0] if name == "stop_gradient" and not self.differentiates else None
+                if operand.value and math.isfinite(operand.value):  # Zero has nothing to win against.
+                    return self.made_by("*.", *arguments)
+        sources = [self.made.get(argument) for argument in arguments]
+        match name, arguments, sources:
+            case "+.", [a, _], [_, Binding(operator=c.Prim("~-."), arguments=[b])]:
+                return self.made_by("-.", a, b)
+            case "+", [_, Const(k)], [Binding(operator=c.Prim("-"), arguments=[n, Const(j)]), _] if k == j:
+                return n
+            case "max" | "<=", [Const(0), n], _ if n.type == INT and (_NATURAL, n) in self.available:
+                return n if name == "max" else Const(True)
+            case "Array.length", _, [Binding(operator=c.Generate() | c.Prim("Array.make"), arguments=[n, *_])]:
+                return n
+            case "Array.length", _, [Binding(operator=c.MakeArray(), arguments=items)]:
+                return Const(len(items))
+            case "stop_gradient", [x], _ if not self.differentiates:
+                return x
+        return None
 
     def made_by(self, name: str, *arguments: Atom) -> Atom:
         result = self.prim(name, *arguments)

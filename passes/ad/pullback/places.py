@@ -12,7 +12,6 @@ from functools import cache
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Var
 from nablam.lang.diagnostics import Span
-from nablam.lang.graphs import reachable, reaching
 from nablam.lang.rewrite import Build
 from nablam.lang.types import FLOAT, INT, Type, array_of, ref_of, tuple_of
 from nablam.passes.ad.activity import Activity
@@ -28,26 +27,19 @@ ZERO = Const(0.0)
 
 
 class Layout(Retyper):
-    """A float is active here only if it is also useful: if the result can depend on it."""
-
     def __init__(self, activity: Activity) -> None:
-        flow, program = activity.flow, activity.program
-        edges: dict[Shape, list[Shape]] = {}
-        for source, target, _ in flow.edges:
-            edges.setdefault(source.root, []).append(target.root)
-        useful = reaching([flow.shape(binding.arguments[0]) for binding in activity.uses_of(["#seed"])], edges)
-        self.active = activity.active.keys() & useful
-        super().__init__(flow, reaching(self.active, activity.parts).__contains__, self.own_type, program.variants)
+        flow, program, self.active = activity.flow, activity.program, activity.active
+        super().__init__(flow, activity.changed.__contains__, self.own_type, program.variants)
         self.width = cache(self._width)
-
-        def written(roots: list[c.Function]) -> set[Shape]:
-            reached = reachable(roots, lambda function: c.mentions(flow.bodies[function]))
-            writes = [b for b in c.walk(*[flow.bodies[f] for f in reached]) if b.operator in _WRITES]
-            return {flow.shape(binding.arguments[0]) for binding in writes}
-
-        self.written, self.escaping, closures = written(activity.entries), activity.escaping(), operands(program)
+        self.written, self.escaping, closures = (
+            flow.written_by(activity.entries),
+            activity.escaping(),
+            operands(program),
+        )
         # The function of a rule writes with no backward pass to undo it, and a list's items come in their boxes.
-        self.unshadowed = written([function_of(closures[b.arguments[0]]) for b in activity.uses_of(["custom_vjp"])])
+        self.unshadowed = flow.written_by(
+            [function_of(closures[b.arguments[0]]) for b in activity.uses_of(["custom_vjp"])]
+        )
         self.unshadowed |= {flow.shape(binding.target) for binding in activity.uses_of(["Array.of_list"])}
 
     def _width(self, shape: Shape) -> int:
@@ -68,9 +60,6 @@ class Layout(Retyper):
         return tuple_of([plain, ref_of(adjoint_type(width))]) if width else plain
 
 
-_WRITES = (c.Prim(":="), c.Prim(".()<-"))
-
-
 def adjoint_type(width: int) -> Type:
     return tuple_of([FLOAT] * width)
 
@@ -85,6 +74,9 @@ class Places(LoopBuilder):
         self.adjoints: dict[Leaf, Atom] = {}
         self.homes: dict[Atom, Home] = {}  # Where the adjoint is of a variable that was loaded from a place.
         self.views: dict[Atom, tuple[Atom, int]] = {}  # The tuple that a variable is part of, and its first leaf.
+        self.gates: dict[
+            Atom, Atom
+        ] = {}  # For an adjoint, a slope at a kink. If that is zero, so is this, to any order.
         self.parts: dict[Atom, Sequence[Atom]] = {}
 
     def type_of(self, variable: Var) -> Type:
@@ -176,17 +168,19 @@ class Places(LoopBuilder):
     def box(self, atom: Atom, place: Shape) -> Atom:
         if not (width := self.layout.width(place)):
             return self.atom(atom)
-        cell = self.emit(c.Prim("ref"), [self.pack([ZERO] * width)], ref_of(adjoint_type(width)), name=_d(atom))
+        cell = self.emit(
+            c.Prim("ref"), [self.pack([ZERO] * width)], ref_of(adjoint_type(width)), name=adjoint_name(atom)
+        )
         self.later(lambda: self.give(atom, self.peek((cell,))), self.width(atom))
         return self.pack([self.atom(atom), cell])
 
     def unbox(self, boxed: Atom, variable: Var) -> Atom:
         if not self.width(variable):
             return boxed
-        self.loaded(variable, (self.field(boxed, 1, _d(variable)),))
+        self.loaded(variable, (self.field(boxed, 1, adjoint_name(variable)),))
         return self.field(boxed, 0, variable.name)
 
-    def case_fields(self, binding: Binding, case: Block) -> list[Var]:
+    def case_fields(self, case: Block) -> list[Var]:
         """The parameters of a case, in their boxes."""
         types = [self.type_of(field) for field in case.parameters]
         return [
@@ -201,7 +195,7 @@ class Places(LoopBuilder):
     def shadow(self, array: Var, size: Atom) -> Atom:
         zeros = self.pack([ZERO] * self.layout.width(self.flow.shape(array).item()))
         return self.having(
-            Role.SHADOW, self.emit(c.Prim("Array.make"), [size, zeros], array_of(zeros.type), name=_d(array))
+            Role.SHADOW, self.emit(c.Prim("Array.make"), [size, zeros], array_of(zeros.type), name=adjoint_name(array))
         )
 
     def stable(self, container: Atom, result: Atom) -> Atom:
@@ -248,9 +242,9 @@ class Places(LoopBuilder):
             def turn() -> list[Atom]:
                 return [self.prim("+.", *pair) for pair in zip(sums, self.peek((shadow, index)), strict=True)]
 
-            index, sums = Var("i", INT), [Var(_d(items[-1]), FLOAT) for _ in range(self.width(items[-1]))]
+            index, sums = Var("i", INT), [Var(adjoint_name(items[-1]), FLOAT) for _ in range(self.width(items[-1]))]
             last = self.prim("-", size, Const(1))
-            self.give(items[-1], self.fold(1, Const(0), last, index, dict.fromkeys(sums, ZERO), turn))
+            self.give(items[-1], self.fold(1, [Const(0), last], index, dict.fromkeys(sums, ZERO), turn))
 
         target, items, arguments = binding.target, binding.arguments, self.arguments(binding)
         values = self.emit(binding.operator, arguments, self.type_of(target).arguments[0], name=target.name)
@@ -284,5 +278,5 @@ class Places(LoopBuilder):
         return result
 
 
-def _d(atom: Atom) -> str:
+def adjoint_name(atom: Atom) -> str:
     return f"d_{atom.name}" if isinstance(atom, Var) and atom.name else ""

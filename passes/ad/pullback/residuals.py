@@ -45,7 +45,8 @@ class Residuals:
         It gets the `given` parameters of the forward block anyway. With None it is in that block's scope.
         """
         used = {binding.target for binding in self.trim(forward).bindings}
-        redone = {binding.target: binding for binding in forward.bindings if binding.target not in used}
+        # In scope, a part of a tuple is kept in place of the whole.
+        redone = {b.target: b for b in forward.bindings if b.target not in used and not isinstance(b.operator, c.Field)}
         saved: dict[Var, None] = {}
         if given is not None:
             saved, redone = self.choose(forward, set(c.uses(backward)), given, used)
