@@ -136,13 +136,13 @@ _ROWS = [
     Primitive("int_of_float", "float -> int", a.truncate, effect=Effect.FAILS, noun="int", c="int_of_float({at}, {0})"),
     # Strings.
     Primitive("^", "string -> string -> string", operator.add, noun="text", c="join({at}, {0}, {1})"),
-    Primitive("string_of_int", "int -> string", str, noun="text"),
+    Primitive("string_of_int", "int -> string", str, noun="text", c="string_of_int({at}, {0})"),
     Primitive("string_of_float", "float -> string", repr, noun="text"),
     Primitive("format_float", "int -> float -> string", a.format_float, effect=Effect.FAILS, noun="text"),
     Primitive("int_of_string", "string -> int", a.int_of_string, effect=Effect.FAILS, noun="int"),
     Primitive("float_of_string", "string -> float", a.float_of_string, effect=Effect.FAILS, noun="float"),
     Primitive("String.quoted", "string -> string", quote, noun="text"),
-    Primitive("String.concat", "string -> string list -> string", noun="text"),
+    Primitive("String.concat", "string -> string list -> string", noun="text", c="concatenate({at}, {0}, {1})"),
     # After `derive` these are for scalars alone.
     Primitive("=", _COMPARISON, operator.eq, noun="equal", c="{0} == {1}"),
     Primitive("<>", _COMPARISON, operator.ne, noun="differ", c="{0} != {1}"),
@@ -183,11 +183,11 @@ _ROWS = [
     Primitive("Sys.time", "unit -> float", effect=Effect.WORLD, noun="seconds"),
     Primitive("Sys.argv", "string array", effect=Effect.ALLOCATES, noun="arguments"),
     # The arguments and the result of a call from Python, one scalar at a time. `runtime/host.py` runs them.
-    Primitive("_take_int", "unit -> int", _no_caller, effect=Effect.WORLD, noun="given"),
-    Primitive("_take_float", "unit -> float", _no_caller, effect=Effect.WORLD, noun="given"),
+    Primitive("_take_int", "unit -> int", _no_caller, effect=Effect.WORLD, noun="given", c="take({at}).i"),
+    Primitive("_take_float", "unit -> float", _no_caller, effect=Effect.WORLD, noun="given", c="take({at}).f"),
     Primitive("_take_string", "unit -> string", _no_caller, effect=Effect.WORLD, noun="given"),
-    Primitive("_give_int", "int -> unit", _no_caller, effect=Effect.WORLD),
-    Primitive("_give_float", "float -> unit", _no_caller, effect=Effect.WORLD),
+    Primitive("_give_int", "int -> unit", _no_caller, effect=Effect.WORLD, c="give_int({at}, {0})"),
+    Primitive("_give_float", "float -> unit", _no_caller, effect=Effect.WORLD, c="give_float({at}, {0})"),
     Primitive("_give_string", "string -> unit", _no_caller, effect=Effect.WORLD),
     # Delimited continuations, whose answer type is unit.
     Primitive("reset", "(unit -> unit) -> unit", effect=Effect.WORLD),

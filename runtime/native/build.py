@@ -15,6 +15,11 @@ FLAGS = (
     *("-std=c11", "-O3", "-march=native", "-fwrapv", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"),
     *("-fPIC", "-fvisibility=hidden", "-w"),
 )
+# These keep the vectoriser. Against -O3 they save a third of the compile time, and cost about a twentieth of the speed.
+GCC_FLAGS = (
+    *("-O2", "-fvect-cost-model=dynamic", "--param=vect-epilogues-nomask=0"),
+    *("-fno-thread-jumps", "-fno-schedule-insns2", "-fno-gcse"),
+)
 # With wider moves, gcc 12.2 stores the constants {1, 1, 0, 0} as {1, 1, 1, 1}.
 GCC_12_FLAGS = ("-mmove-max=128", "-mstore-max=128")
 
@@ -28,7 +33,9 @@ def load(source: str) -> ctypes.CDLL:
     here = Path(__file__).parent
     # The predefined macros tell the compiler's version and what it makes of this processor.
     macros = compiler("-E", "-dM", "-x", "c", os.devnull)
-    flags = GCC_12_FLAGS if "#define __GNUC__ 12\n" in macros and "#define __AVX2__" in macros else ()
+    flags: tuple[str, ...] = () if "#define __clang__" in macros else GCC_FLAGS
+    if "#define __GNUC__ 12\n" in macros and "#define __AVX2__" in macros:
+        flags += GCC_12_FLAGS
     parts = [source, repr((os.environ.get("CC"), FLAGS, flags)), macros]
     parts += [(here / name).read_text(encoding="utf-8") for name in ("nablam.h", "runtime.c")]
     folder = user_cache_path("nablam") / "native" / _digest("\0".join(parts).encode())
@@ -54,7 +61,7 @@ def _build(source: str, flags: tuple[str, ...], folder: Path | None) -> ctypes.C
         program, built = Path(scratch, "program.c"), Path(scratch, "program.so")
         program.write_text(source, encoding="ascii")
         files = str(program), str(here / "runtime.c")
-        compiler(*flags, "-shared", f"-I{here}", "-o", str(built), *files, "-lm", "-pthread")
+        compiler("-shared", f"-I{here}", "-o", str(built), *files, "-lm", "-pthread", flags=flags)
         return ctypes.CDLL(str(built.replace((folder or Path(scratch)) / f"{_digest(built.read_bytes())}.so")))
 
 
@@ -62,14 +69,14 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def compiler(*words: str) -> str:
+def compiler(*words: str, flags: tuple[str, ...] = ()) -> str:
     """Run the C compiler and give what it prints. Options in $CC come after the usual ones, and so win."""
     name = os.environ.get("CC", "").strip() or "cc"
     advice = "Install one (`apt install gcc`), name one in $CC, or use `--backend interp`"
     try:
         first, *rest = shlex.split(name)
         split = next((i for i, word in enumerate(rest) if word.startswith("-")), len(rest))
-        command = [first, *rest[:split], *FLAGS, *rest[split:], *words]
+        command = [first, *rest[:split], *FLAGS, *flags, *rest[split:], *words]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
     except (OSError, ValueError) as failure:
         reason = getattr(failure, "strerror", None) or failure

@@ -32,13 +32,6 @@ long register restrict return short signed sizeof static struct switch typedef t
 while entry arguments STRING_SHAPE"""
 _LONGEST_EXPRESSION = 60  # Characters.
 _LARGEST_INLINE = 40  # Bindings.
-# Primitives that are not about scalars alone, and too frequent to ask the interpreter for.
-_IN_THE_RUNTIME = {
-    "string_of_int": "string_of_int({at}, {0})",
-    "String.concat": "concatenate({at}, {0}, {1})",
-    **{"_take_int": "take_word({at}).i", "_give_int": "give_word({at}, (Word){{.i = {0}}})"},
-    **{"_take_float": "take_word({at}).f", "_give_float": "give_word({at}, (Word){{.f = {0}}})"},
-}
 
 
 class NotFirstOrder(Exception):
@@ -421,15 +414,15 @@ class _Emitter:
                     self.line(f"{array}->items[{array}->length - {count}--] = AS({cons}, rest_)->_0;")
                 return ""
         words = ", ".join(f"{{.{_member(a.type)} = {self.bare(a)}}}" for a in arguments) or "{0}"
-        if not (template := row.c or _IN_THE_RUNTIME.get(name)):
+        if not row.c:
             return f"ASK({self.at(binding)}, {words})" + ("" if target.type == UNIT else f".{_member(target.type)}")
         if all(isinstance(argument, Const) for argument in arguments):
             texts = [self.wide(argument) for argument in arguments]
         if name in COMPARISONS and arguments[0].type == STRING:
             texts = [f"compare({', '.join(texts)})", "0"]
-        if re.fullmatch(r"\w+\(.*\)", template):
+        if re.fullmatch(r"\w+\(.*\)", row.c):  # The operands of a call need no brackets.
             texts = [self.bare(argument) for argument in arguments]
-        value = template.format(*texts, at=f"run, {self.at(binding)}" if "{at}" in template else "")
+        value = row.c.format(*texts, at=f"run, {self.at(binding)}" if "{at}" in row.c else "")
         if self.trap_nan and row.partials:
             value = self.temporary(row.noun, FLOAT, value)
             self.line(f"if (RARELY({value} != {value})) ASK({self.at(binding)}, {words});")

@@ -157,13 +157,15 @@ INLINE double times(double a, double b) {
 INLINE double smaller(double a, double b) { return a <= b || a != a ? a : b; }
 INLINE double larger(double a, double b) { return a >= b || a != a ? a : b; }
 
-INLINE Word take_word(Run *run, int at) {
+INLINE Word take(Run *run, int at) {
     if (RARELY(run->taken == run->taken_end)) stop(run, at, NO_WORDS, 0, 0);
     return *run->taken++;
 }
 
-INLINE Unit give_word(Run *run, int at, Word word) {
+INLINE Unit give_int(Run *run, int at, Int n) {
     if (RARELY(run->given_count == run->given_limit)) more_given(run, at);
-    run->given[run->given_count++] = word;
+    run->given[run->given_count++].i = n;
     return 0;
 }
+
+INLINE Unit give_float(Run *run, int at, double x) { return give_int(run, at, (Word){.f = x}.i); }
