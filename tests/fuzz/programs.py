@@ -46,6 +46,7 @@ class Generator(Values):
     def __init__(self, random):
         super().__init__(random)
         self.deepest = self.pick(1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
+        self.opacity = self.pick(0, 0, 10, 25)
         special = [self.for_loop, self.while_loop, self.tail_recursion, self.recursion, self.mutual_recursion]
         special += [self.alias, self.reset, self.custom_rule, self.checkpoint, self.fill, self.let, self.sequence]
         special += [self.registers, self.curried, self.library]
@@ -100,6 +101,8 @@ class Generator(Values):
             found = self.build(type_, scope, size - 1)
         else:
             found = self.pick(*self.forms)(type_, scope, size - 1)
+        if type_ != UNIT and size >= 0 and self.chance(self.opacity):
+            found = code(type_, "opaque 1 $", found)
         same = [variable for variable, _ in scope.variables if variable.type == type_]
         constants = {FLOAT: [code(FLOAT, "0.5")], UNIT: [code(UNIT, "()")]}.get(type_, [])
         return evolve(found, simpler=(*same[:1], *same[-1:], *constants))
@@ -325,8 +328,14 @@ class Generator(Values):
         if not type_.is_data:
             return self.let(type_, scope, size)
         x, inside = self.variable(self.type(lambda each: each.is_data, 1), "x"), evolve(scope, can_shift=False)
-        body = self.using(x, type_, inside, size).tagged("checkpoint")
-        return code(type_, f"checkpoint (fun ({x.text} : {x.type}) -> $) $", body, self.term(x.type, scope, 0))
+        text, argument = f"checkpoint (fun ({x.text} : {x.type}) -> $) $", self.term(x.type, scope, 0)
+        if type_ != FLOAT or self.chance(60):
+            return code(type_, text, self.using(x, type_, inside, size).tagged("checkpoint"), argument)
+        # A second run of this one would read another value.
+        cell = self.variable(self.pick(Type("ref", (FLOAT,)), VECTOR), "c")
+        body = code(FLOAT, "$ * $", self.take(cell, FLOAT, scope, -1), self.using(x, FLOAT, inside, size))
+        call, write = code(FLOAT, text, body.tagged("checkpoint"), argument), self.write(cell, scope, 0)
+        return code(FLOAT, f"let {cell.text} = $ in let y = $ in $; y", self.term(cell.type, scope, 0), call, write)
 
     def custom_rule(self, type_, scope, size):
         """Half of the rules are false, though linear in `dy`: a true one would not show that it was used."""

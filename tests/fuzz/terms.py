@@ -49,6 +49,8 @@ FLOAT, INT, BOOL, UNIT = Type("float"), Type("int"), Type("bool"), Type("unit")
 DECLARATIONS = {
     "shape": "type 'a shape = Empty | One of 'a | Two of float * 'a\n",
     "tree": "type 'a tree = Leaf of 'a | Node of 'a tree * 'a tree\n",
+    # The identity, but `simplify` cannot see through it.
+    "opaque": "let rec opaque n x = if n = 0 then x else opaque (n - 1) x\n",
 }
 
 
@@ -110,8 +112,8 @@ class Program:
         """`last` takes the place of the last call."""
         calls = [call.how.format(**call._asdict()) for call in self.calls]
         body = self.body.show(cut).replace(CALLS, "; ".join([*calls[:-1], last or calls[-1]]))
-        types = [text for name, text in DECLARATIONS.items() if f" {name}" in body]
-        return f"{''.join(types)}{head} = {body}\n{tail}"
+        needed = [text for name, text in DECLARATIONS.items() if name in body]
+        return f"{''.join(needed)}{head} = {body}\n{tail}"
 
 
 def shrink(program, fails):
