@@ -49,7 +49,7 @@ class Generator(Values):
         self.opacity = self.pick(0, 0, 10, 25)
         special = [self.for_loop, self.while_loop, self.tail_recursion, self.recursion, self.mutual_recursion]
         special += [self.alias, self.reset, self.custom_rule, self.checkpoint, self.fill, self.let, self.sequence]
-        special += [self.registers, self.curried, self.library]
+        special += [self.registers, self.curried, self.library, self.counted]
         favoured = [self.pick(*special) for _ in range(3)]
         self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
         self.forms += [self.stop_gradient] * self.chance(25)
@@ -214,6 +214,24 @@ class Generator(Values):
     def tail_recursion(self, type_, scope, size):
         text = "let {r} = $ in let rec {go} {i} {v} = if {i} = 0 then {v} else {go} ({i} - 1) $ in {go} {n} {r}"
         return self.carrying(type_, scope, size, "tail recursion", text)
+
+    def counted(self, type_, scope, size):
+        """Tail recursion on two values, with every way to count and to test. Its end uses the counter too."""
+        a, b, i, go = self.variable(FLOAT), self.variable(self.type(depth=1)), self.name("i"), self.name("go")
+        n, (first, second) = self.turns(scope), self.split(size, 2)
+        inside = scope.bind(b, a).counting(i)
+        start, step, stops, goes_on = self.pick(
+            ("0", "+", ("{i} >= {n}", "{i} = {n}", "{n} <= {i}"), ("{i} < {n}", "{i} <> {n}", "{n} > {i}")),
+            ("2", "+", ("{i} > {n}", "{n} < {i}", "{i} >= {n}"), ("{i} <= {n}", "{n} >= {i}", "{i} < {n}")),
+            (n, "-", ("{i} <= 0", "{i} < 1", "0 = {i}"), ("{i} > 0", "{i} >= 1", "0 < {i}", "{i} <> 0")),
+        )
+        other = self.pick(b, a if b.type == FLOAT else b, self.term(b.type, inside, second))
+        text = f"{go} ({i} {step} 1) $ $"
+        again = code(type_, text, self.using(a, FLOAT, inside, first).tagged("tail recursion"), other)
+        end = code(type_, f"let {a.text} = {a.text} * cos (float {i}) in $", self.using(a, type_, inside, 0))
+        test, *arms = self.pick((self.pick(*stops), end, again), (self.pick(*goes_on), again, end))
+        text = f"let rec {go} {i} {a.text} {b.text} = if {test.format(i=i, n=n)} then $ else $ in {go} {start} $ $"
+        return code(type_, text, *arms, self.term(FLOAT, scope, 0), self.term(b.type, scope, 0))
 
     def recursion(self, type_, scope, size):
         text = "let rec {go} {i} = if {i} = 0 then $ else let {v} = {go} ({i} - 1) in $ in {go} {n}"

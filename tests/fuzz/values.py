@@ -8,7 +8,7 @@ from tests.fuzz.terms import BOOL, FLOAT, INT, UNIT, Term, Type, code
 
 # All are smooth and finite everywhere, or have one kink at a place that no literal hits.
 UNARY = ("sin $", "cos $", "tanh $", "- $", "atan $", "exp (sin $)", "sqrt (1.5 + cos $)", "log (2.0 + sin $)")
-UNARY += ("$ ** 2.0", "abs ($ - 0.4173)", "max $ 0.1137", "sigmoid $")
+UNARY += ("$ ** 2.0", "abs ($ - 0.4173)", "max $ 0.1137", "relu ($ + 0.2913)", "sigmoid $")
 BINARY = ("$ * $", "$ * $", "$ * $", "$ + $", "$ + $", "$ - $", "sin ($ * $)", "$ / (2.0 + cos $)")
 ELEMENTS = {"float": "floats", "*": "tuples", "array": "arrays", "->": "closures"}
 
@@ -73,7 +73,7 @@ class Values:
         name = self.pick("ref", "ref", "array", "array", "array", "*", "->", "->", "list", "shape", "tree")
         part = self._type(depth - 1)
         if name == "*":
-            return Type(name, (part, self.pick(FLOAT, FLOAT, INT, part)))
+            return Type(name, self.pick((part, FLOAT), (FLOAT, part), (INT, part), (part, part)))
         if name == "->":
             takes = FLOAT if self.chance(60) else self.type(lambda each: not each.stores_closure, 1)
             return Type(name, (takes, UNIT if self.chance(15) else part))
