@@ -86,7 +86,11 @@ class Module:
     def find(self, name: str) -> Scheme | None:
         name = "List.append" if name == "@" else name
         if name in self.unread and name not in self.schemes:
-            self.schemes |= self._check(self.unread.pop(name))
+            piece = self.unread.pop(name)  # While it is checked, its name means what it does outside.
+            try:
+                self.schemes |= self._check(piece)
+            finally:
+                self.unread[name] = piece  # Ctrl-C in the REPL must not lose it.
         return self.schemes.get(name) or self.outer(name)
 
     def define(self, text: str) -> Scheme:

@@ -6,7 +6,7 @@ Patterns reuse the nodes of the expressions that they mirror. An operator is a `
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from attrs import field, fields, frozen
+from attrs import field, frozen
 
 from nablam.lang.core import Scalar, Var
 from nablam.lang.diagnostics import NOWHERE, Span
@@ -201,14 +201,14 @@ N = TypeVar("N", bound=Node)
 
 def map_children(node: N, change: Callable[[Any], Node], **replaced: Any) -> N:
     """A copy of `node` with `change` applied to each child, left to right, and other fields replaced."""
-    for attribute in fields(type(node)):
-        if attribute.name not in replaced:
-            value = getattr(node, attribute.name)
+    for attribute in node.__attrs_attrs__:
+        if (name := attribute.name) not in replaced:
+            value = getattr(node, name)
             if isinstance(value, Node):
                 value = change(value)
             elif type(value) is tuple and value and isinstance(value[0], Node):
                 value = tuple([change(child) for child in value])
-            replaced[attribute.name] = value
+            replaced[name] = value
     return type(node)(**replaced)
 
 
@@ -218,9 +218,12 @@ def descendants(root: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        for attribute in reversed(fields(type(node))):
-            value = getattr(node, attribute.name)
-            pending += [c for c in (value[::-1] if type(value) is tuple else (value,)) if isinstance(c, Node)]
+        for name in reversed(node.__match_args__):
+            value = getattr(node, name)
+            if isinstance(value, Node):
+                pending.append(value)
+            elif type(value) is tuple and value and isinstance(value[0], Node):
+                pending += value[::-1]
 
 
 def binders(pattern: Node) -> list[Var]:

@@ -15,7 +15,7 @@ from attrs import define, field
 
 from nablam.lang import syntax as s
 from nablam.lang.core import Var
-from nablam.lang.diagnostics import Error, Span
+from nablam.lang.diagnostics import NOWHERE, Error, Span
 from nablam.lang.graphs import components, reachable
 from nablam.lang.infer import is_value
 from nablam.lang.library import Library
@@ -80,6 +80,7 @@ class Specialiser:
         self.meanings: dict[Var, Var | _Template] = {}
         self.types: dict[str, Type] = {}
         self.stamp: Span | None = None
+        self.place = NOWHERE  # That of the term that is being copied.
         self.context: Any = None
         self._instances: dict[Type, Type] = {}
         self._type_names = Names({*self.solver.variants, *BUILTIN_ARITIES})
@@ -120,6 +121,10 @@ class Specialiser:
         if type_.name in BUILTIN_VARIANTS or type_.name not in self.solver.variants:
             return type_
         if type_ not in self._instances:
+            if len(names_in([type_])) > LARGEST_TYPE:
+                raise Error(
+                    "type", f"`{type_.name}` is needed at a type with more than {LARGEST_TYPE:,} parts", self.place
+                )
             variant = self.solver.variants[type_.name]
             own = self._instances[type_] = Type(self._type_names.fresh(stem_of(type_))) if type_.arguments else type_
             outer, self.types = self.types, dict(zip(variant.parameters, type_.arguments, strict=True))
@@ -128,7 +133,8 @@ class Specialiser:
         return self._instances[type_]
 
     def term(self, node: Any) -> Any:
-        span, type_ = self.stamp or node.span, self.ground(node.type)
+        span = self.place = self.stamp or node.span
+        type_ = self.ground(node.type)
         match node:
             case s.Name():
                 return self.name(node, type_, span)

@@ -21,10 +21,11 @@ def trapping(node: Node, row: Primitive, slots: Sequence[int], span: Span, machi
             call.tape.append(check_adjoints)  # The tape runs backwards, so this follows the operation's own step.
         result = node(frame)
         if _has_nan(result) and not any(map(_has_nan, operands)):
+            spelled = row.name.strip("~.")
             values = " and ".join([repr(tagged.real(operand)) for operand in operands])
             what = "is" if _has_nan(tagged.real(result)) else "has a derivative that is"
-            hint = "the operation may be part of this line's derivative"
-            raise Error("runtime", f"`{row.name.strip('~.')}` of {values} {what} nan", span, hint)
+            hint = "" if spelled in span.source.text[span.start : span.end] else "it is part of this code's derivative"
+            raise Error("runtime", f"`{spelled}` of {values} {what} nan", span, hint)
         return result
 
     return trap

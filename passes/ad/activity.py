@@ -36,7 +36,7 @@ def inside_of(program: Program) -> dict[Function, None]:
 
     def callees(function: Function) -> list[Function]:
         bindings = list(differentiated(program.functions[function]))
-        ruled = {a for b in bindings if b.operator == c.Prim("custom_vjp") for a in b.arguments}
+        ruled = {a for b in bindings if b.operator == c.Prim("custom_vjp") for a in b.arguments[:2]}
         calls = [b.operator for b in bindings if b.target not in ruled]
         return [o.function for o in calls if isinstance(o, c.Call | c.Closure) and o.function in program.functions]
 
