@@ -3,16 +3,19 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 from nablam import driver
 from nablam.lang.diagnostics import Error, Source
 from nablam.lang.typed import check_source
+from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, check_step
 from nablam.runtime.machine import MAX_DEPTH
 from nablam.verify import Outcome, outcome, same_line
 
 ROOT = Path(__file__).parent.parent
+REVERSE_MODES = [name for name in STRATEGIES if name != "auto"]
 
 
 def typed(text, name="test.nab"):
@@ -35,10 +38,10 @@ def dump(text, name="final", **options):
     return driver.dump(steps(text, name, **options)[-1])
 
 
-def run(text, until="final", max_depth=MAX_DEPTH, **options):
+def run(text, until="final", max_depth=MAX_DEPTH, trap_nan=False, **options):
     """What the program prints, and the error that stops it."""
     try:
-        return outcome(stage(text, until, **options), ["test.nab"], max_depth)
+        return outcome(stage(text, until, trap_nan=trap_nan, **options), ["test.nab"], max_depth, trap_nan=trap_nan)
     except Error as error:
         return Outcome("", error)
 
@@ -53,6 +56,14 @@ def failure(text, until="final", **options):
     error = run(text, until, **options).error
     assert error is not None
     return error
+
+
+def counted(program, *arguments):
+    """What a stage prints, and the figures of `--stats`."""
+    counts = Counter()
+    printed, error = outcome(program, ["test.nab", *map(str, arguments)], MAX_DEPTH, counts=counts)
+    assert error is None, error
+    return printed.strip(), counts
 
 
 def nablam(*words, stdin=None, cwd=ROOT):

@@ -1,4 +1,8 @@
-"""Every program whose comments give its output, under every strategy and at every stage."""
+"""Every program whose comments give its output.
+
+Each runs by default and by the reference semantics. Every other way to run it gets the programs that are most
+likely to break it, and the rest with --slow.
+"""
 
 import re
 
@@ -13,45 +17,85 @@ from nablam.verify import outcome
 PATHS = sorted(p for folder in ("tests/programs", "examples") for p in (ROOT / folder).rglob("*.nab"))
 TEXTS = {f"{p.parent.name}/{p.stem}": p.read_text(encoding="utf-8") for p in PATHS}
 TEXTS = {name: text for name, text in TEXTS.items() if re.search(r"\(\* (=>|error:)", text)}
-LONG = [name for name, text in TEXTS.items() if name.startswith("scale/") or "(* slow *)" in text]
-QUICK = [name for name in TEXTS if name not in LONG]
-COMPILING = [name for name in QUICK if not re.search(r"error: (syntax|type|derivative)", TEXTS[name])]
-DIFFERENTIATING = [name for name in COMPILING if re.search(r"grad|diff|vjp|jvp|jacobian|derivatives", TEXTS[name])]
 
 
-def slow(names):
-    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
+def marked(pattern):
+    return {name for name, text in TEXTS.items() if re.search(pattern, text)}
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in TEXTS if "(* slow *)" not in TEXTS[n]] + slow(n for n in LONG if "(* slow *)" in TEXTS[n])
+def named(*starts):
+    """Folders, or the beginnings of names. A program that is renamed must not drop out of a share unnoticed."""
+    found = [{name for name in TEXTS if name.startswith(start)} for start in starts]
+    assert all(found), starts
+    return set().union(*found)
+
+
+def share(names, quick):
+    return pytest.mark.parametrize(
+        "name", [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in sorted(names)]
+    )
+
+
+SLOW, NEEDS_TOWER = marked(r"\(\* slow \*\)"), marked(r"\(\* needs tower \*\)")
+LONG = SLOW | named("scale/")
+COMPILING = TEXTS.keys() - marked(r"error: (syntax|type)")
+DIFFERENTIATING = COMPILING & marked(r"grad|diff|vjp|jvp|jacobian|hessian|derivatives")
+STATIC = DIFFERENTIATING - NEEDS_TOWER
+
+# What is hard for any reverse mode: cells, escapes, nesting, continuations and rules.
+HARD = named(
+    *["derivatives/captured_buffer", "derivatives/overwritten_cells", "derivatives/stale_values_reverse"],
+    *["derivatives/perturbation_confusion", "derivatives/zero_wins", "control/shift_under_grad"],
+    *["rules/checkpoint_effects", "rules/custom_edges", "errors/"],
 )
+
+
+@share(TEXTS, quick=TEXTS.keys() - SLOW)
 def test_by_default(name):
-    # Naming the strategy shows that the program is transformed statically.
-    holds(TEXTS[name], run(TEXTS[name], ad="auto" if "(* needs tower *)" in TEXTS[name] else "ref"))
+    holds(TEXTS[name], run(TEXTS[name]))
 
 
-@pytest.mark.parametrize("name", COMPILING + slow(n for n in LONG if n.startswith("scale/")))
+@share(COMPILING, quick=COMPILING - SLOW)
 def test_by_the_reference_semantics(name):
     holds(TEXTS[name], run(TEXTS[name], until="mono"))
 
 
-@pytest.mark.parametrize("name", DIFFERENTIATING + slow(n for n in LONG if n.startswith("scale/")))
-def test_by_tower(name):
-    holds(TEXTS[name], run(TEXTS[name], ad="tower"))
+# This differs from the default only where that would take `tower`, as it may for a custom rule.
+@share(STATIC, quick=marked("custom_vjp") - LONG)
+def test_by_pullback(name):
+    holds(TEXTS[name], run(TEXTS[name], ad="pullback"))
 
 
-@pytest.mark.parametrize("name", [name for name in DIFFERENTIATING if "(* needs tower *)" not in TEXTS[name]])
+@share(STATIC, quick=HARD | named("derivatives/", "rules/checkpoint", "gradbench/det", "gradbench/llsq"))
+def test_by_ref(name):
+    holds(TEXTS[name], run(TEXTS[name], ad="ref"))
+
+
+@share(STATIC - LONG, quick=HARD | named("derivatives/loop", "derivatives/three_levels", "applications/shift_reset"))
 def test_by_cps(name):
     holds(TEXTS[name], run(TEXTS[name], ad="cps"))
 
 
-@pytest.mark.parametrize("name", COMPILING)
+@share(DIFFERENTIATING - SLOW, quick=HARD | named("derivatives/stale", "rules/custom_second", "rules/taylor_nested"))
+def test_by_tower(name):
+    holds(TEXTS[name], run(TEXTS[name], ad="tower"))
+
+
+@share(COMPILING - LONG, quick=HARD | named("language/", "closures/", "control/", "derivatives/second_order"))
 def test_without_refs(name):
     holds(TEXTS[name], run(TEXTS[name], pure=True))
 
 
-@pytest.mark.parametrize("name", COMPILING)
+@share(
+    COMPILING - LONG - marked("error: derivative"),
+    quick=named(
+        *["language/patterns", "language/precedence", "language/printing", "language/shadowing", "language/syntax"],
+        *["language/unicode", "closures/four", "closures/knot", "closures/name_capture", "closures/unreached"],
+        *["control/generators", "control/shift_under_grad", "derivatives/captured_buffer", "derivatives/mixed"],
+        *["derivatives/perturbation", "rules/custom_rule_replaces", "errors/failed_match", "errors/index_under_grad"],
+        *["gradbench/llsq", "examples/closure"],
+    ),
+)
 def test_every_dump_is_the_same_program(name):
     found = steps(TEXTS[name])
     for step in found:

@@ -1,6 +1,7 @@
 """The REPL in a pseudo-terminal."""
 
 import os
+import signal
 import sys
 
 import pexpect
@@ -9,12 +10,23 @@ import pytest
 UP, PASTE, END_PASTE = "\x1b[A", "\x1b[200~", "\x1b[201~"
 
 
+def heed_ctrl_c():
+    """Tests that a script starts in the background ignore it, and so would their children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Terminal:
     def __init__(self, home, **variables):
         environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
         environment |= {"TERM": "xterm", "XDG_STATE_HOME": str(home), **variables}
         self.child = pexpect.spawn(
-            sys.executable, ["-m", "nablam"], env=environment, cwd=home, encoding="utf-8", timeout=60
+            sys.executable,
+            ["-m", "nablam"],
+            env=environment,
+            cwd=home,
+            encoding="utf-8",
+            timeout=60,
+            preexec_fn=heed_ctrl_c,
         )
         self.child.delaybeforesend = None
         self.sees("∇")

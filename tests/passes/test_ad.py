@@ -8,7 +8,7 @@ from nablam.lang import core as c
 from nablam.lang.types import FLOAT
 from nablam.passes.pipeline import Options, stages
 
-STATIC = ["auto", "ref", "cps"]
+STATIC = ["pullback", "ref", "cps"]
 NESTED = "let d f = diff f let () = print (d (grad (d sin)) 1.0)"
 SELF_REACHING = "let rec nth n f =\n  if n = 0 then f else diff (nth (n - 1) f)\nlet () = print (nth 3 sin 0.0)"
 
@@ -49,7 +49,7 @@ def test_forward_mode_needs_no_ref():
     assert output(text) == "12.0"
 
 
-@pytest.mark.parametrize(("ad", "shifts"), [("cps", True), ("ref", False), ("auto", False)])
+@pytest.mark.parametrize(("ad", "shifts"), [("cps", True), ("ref", False), ("pullback", False)])
 def test_only_the_strategy_cps_adds_shifts(ad, shifts):
     program = stage("let () = print (grad (fun x -> x * sin x) 2.0)", "ad", ad=ad)
     assert ("shift" in c.primitives_in(*program.bodies)) == shifts
@@ -60,7 +60,7 @@ def test_a_call_that_reaches_itself_falls_back_to_tower():
     assert output(SELF_REACHING) == "-1.0"
 
 
-@pytest.mark.parametrize("ad", ["ref", "cps"])
+@pytest.mark.parametrize("ad", STATIC)
 def test_a_named_strategy_never_falls_back(ad):
     error = failure(SELF_REACHING, ad=ad)
     assert (error.kind, error.span.line) == ("derivative", 2)
