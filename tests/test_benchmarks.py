@@ -15,10 +15,25 @@ def load(monkeypatch):
     return importlib.import_module
 
 
-@pytest.mark.parametrize(("name", "size"), [("fib", 15), ("compiling", ["lse.nab"]), ("cps", [50]), ("pure", 5)])
+QUICK = {"fib": 15, "compiling": ["lse.nab"], "strategies": {"lse": 200}, "iteration": 300}
+SLOW = {"cps": [50], "pure": 5, "checkpoints": 10}
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [*QUICK.items(), *[pytest.param(*case, marks=pytest.mark.slow) for case in SLOW.items()]]
+)
 def test_a_small_run_passes_its_checks_and_gives_a_table(load, name, size):
     headings, *rows = load("cases").CASES[name](load("measure").Bench(repeats=1), size)
     assert {len(row) for row in rows} == {len(headings)}
+
+
+def test_the_tenth_derivative_is_the_one_that_its_benchmark_expects(load):
+    assert load("measure").Bench(repeats=1).nablam("taylor.nab", 10, expect=[load("cases").by_cauchy(10)]).seconds > 0
+
+
+def test_a_gradient_takes_at_most_five_times_the_operations_of_its_function(load):
+    _, *rows = load("cases").operations(None)
+    assert [row[0] for row in rows if 1 < float(row[4]) <= 5] == list(load("first_order").TASKS), rows
 
 
 @pytest.mark.parametrize("expect", [[56], [55, 55], []])

@@ -5,15 +5,21 @@ markers in docs/benchmarks.md.
 """
 
 import cmath
+import math
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from measure import HERE, NABLAM, Bench, execute
+import first_order
+from measure import HERE, NABLAM, Bench, Cost, execute
 
 Table = Iterator[Sequence[str]]
+
+COUNTED_SIZES = {"det": 6, "gmm": 30, "llsq": 100, "lse": 1_000, "lstm": 10, "ode": 20}
+TIMED_SIZES = {"det": 8, "gmm": 300, "llsq": 2_000, "lse": 50_000, "lstm": 150, "ode": 500}
 
 
 def at_most(figure: float, bound: float) -> str:
@@ -22,6 +28,10 @@ def at_most(figure: float, bound: float) -> str:
 
 def at_least(figure: float, bound: float) -> str:
     return f"at least {bound:,g}: {'met' if figure >= bound else '**missed**'}"
+
+
+def pytorch(bench: Bench) -> str:
+    return "PyTorch " + execute(bench.python, "-c", "import torch; print(torch.__version__)")[0].strip()
 
 
 def pendulum_gradient(steps: int) -> list[float]:
@@ -41,8 +51,7 @@ def pendulum(bench: Bench, steps: int = 100_000) -> Table:
     gradient = pendulum_gradient(steps)
     ours = bench.nablam("pendulum.nab", steps, expect=gradient)
     theirs = bench.peer("pendulum.py", steps, expect=gradient)
-    version = execute(bench.python, "-c", "import torch; print(torch.__version__)")[0].strip()
-    yield f"{steps:,} steps", "Nablam", f"PyTorch {version}", "PyTorch / Nablam", "Target"
+    yield f"{steps:,} steps", "Nablam", pytorch(bench), "PyTorch / Nablam", "Target"
     time, memory = theirs.seconds / ours.seconds, theirs.mebibytes / ours.mebibytes
     yield "time", f"{ours.seconds:.2f} s", f"{theirs.seconds:.2f} s", f"{time:.1f}", at_least(time, 4)
     yield "memory", f"{ours.mebibytes:.0f} MiB", f"{theirs.mebibytes:.0f} MiB", f"{memory:.1f}", at_least(memory, 1)
@@ -96,4 +105,93 @@ def pure(bench: Bench, size: int = 1_000) -> Table:
         yield f"`{' '.join([file, *options])}`", f"{n:,}", *times, f"{large / small:.1f}", at_most(large / small, 15)
 
 
-CASES = {case.__name__: case for case in (pendulum, fib, compiling, cps, pure)}
+def strategies(bench: Bench, sizes: Mapping[str, int] = TIMED_SIZES) -> Table:
+    yield "Task", "Size", "`--ad ref`", "`--ad pullback`", "`ref` / `pullback`", "Target"
+    with tempfile.TemporaryDirectory() as folder:
+        for name, n in sizes.items():
+            path = Path(folder, f"{name}.nab")
+            path.write_text(first_order.program(name), encoding="utf-8")
+            *gradient, _ = map(float, execute(*NABLAM, "run", path, n, "gradient", "--until", "mono")[0].split())
+            slow, fast = (
+                bench.nablam(str(path), n, "gradient", "--ad", ad, expect=gradient).seconds
+                for ad in ("ref", "pullback")
+            )
+            yield name, f"{n:,}", f"{slow:.2f} s", f"{fast:.2f} s", f"{slow / fast:.1f}", at_least(slow / fast, 2)
+
+
+def operations(_: Bench, sizes: Mapping[str, int] = COUNTED_SIZES) -> Table:
+    from nablam.driver import compile_until, room
+    from nablam.lang.diagnostics import Source
+    from nablam.lang.typed import check_source
+    from nablam.passes.pipeline import Options
+    from nablam.runtime.machine import MAX_DEPTH
+    from nablam.verify import outcome
+
+    yield "Task", "Size", "Function", "Gradient", "Gradient / function", "Target"
+    for name, n in sizes.items():
+        counts: dict[str, Counter[str]] = {mode: Counter() for mode in ("nothing", "value", "gradient")}
+        with room():
+            program = compile_until(check_source(Source(name, first_order.program(name))), Options()).program
+            for mode in counts:
+                if error := outcome(program, [name, str(n), mode], MAX_DEPTH, counts=counts[mode]).error:
+                    sys.exit(str(error))
+        value, gradient = (counts[mode]["float_ops"] - counts["nothing"]["float_ops"] for mode in ("value", "gradient"))
+        yield name, f"{n:,}", f"{value:,}", f"{gradient:,}", f"{gradient / value:.2f}", at_most(gradient / value, 5)
+
+
+def by_cauchy(order: int) -> float:
+    """The derivative that `taylor.nab` takes, as an integral round a circle that stays clear of the poles at ±i."""
+    steps = [cmath.rect(0.9, 2 * math.pi * j / 512) for j in range(512)]
+    total = sum(cmath.exp(cmath.sin(0.5 + h)) / (1 + (0.5 + h) ** 2) / h**order for h in steps)
+    return math.factorial(order) * total.real / len(steps)
+
+
+def taylor(bench: Bench, order: int = 10) -> Table:
+    ours = bench.nablam("taylor.nab", order, expect=[by_cauchy(order)]).seconds
+    theirs = bench.peer("taylor.py", order, expect=[by_cauchy(order)]).seconds
+    yield "Order", "Nablam", pytorch(bench), "PyTorch / Nablam", "Target"
+    yield f"{order}", f"{ours * 1e3:.2f} ms", f"{theirs:.2f} s", f"{theirs / ours:,.0f}", at_least(theirs / ours, 1000)
+
+
+def three_ways(bench: Bench, file: str, n: int, ad: str, f: Callable[[complex], complex]) -> list[Cost]:
+    """The costs of the value of `f` at 0.5, of its gradient, and of that with checkpoints."""
+    y = f(0.5 + 1e-30j)
+    answers = {"value": y.real, "gradient": y.imag / 1e-30, "checkpoints": y.imag / 1e-30}
+    return [bench.nablam(file, n, mode, "--ad", ad, expect=[answer]) for mode, answer in answers.items()]
+
+
+def shown(cost: Cost) -> str:
+    return f"{cost.mebibytes:.1f} MiB, {cost.seconds:.2f} s"
+
+
+def checkpoints(bench: Bench, n: int = 600) -> Table:
+    def run(rate: complex) -> complex:
+        x = 1 + 0j
+        for push in [rate * math.cos(i) for i in range(n)] * n:
+            x += 1e-5 * cmath.sin(x + push) * push
+        return x
+
+    yield f"{n} by {n} steps", "Value", "Gradient", "With checkpoints", "Tape without / with", "Target"
+    for ad in ("pullback", "ref"):
+        value, *gradients = three_ways(bench, "blocks.nab", n, ad, run)
+        whole, cut = (max(cost.mebibytes - value.mebibytes, 1) for cost in gradients)
+        yield f"`{ad}`", *map(shown, [value, *gradients]), f"{whole / cut:.1f}", at_least(whole / cut, 5)
+
+
+def iteration(bench: Bench, steps: int = 1_000_000) -> Table:
+    def run(rate: complex) -> complex:
+        x = 1 + 0j
+        for _ in range(steps):
+            x += 1e-6 * rate * cmath.sin(x)
+        return x
+
+    costs = three_ways(bench, "long_iteration.nab", steps, "auto", run)
+    growth = costs[2].mebibytes / costs[0].mebibytes
+    yield "Steps", "Value", "Gradient of `iterate`", "Of `checkpointed_iterate`", "Its memory / the value's", "Target"
+    yield f"{steps:,}", *map(shown, costs), f"{growth:.2f}", at_most(growth, 2)
+
+
+CASES = {
+    case.__name__: case
+    for case in (pendulum, strategies, operations, taylor, checkpoints, iteration, fib, compiling, cps, pure)
+}
