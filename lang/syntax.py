@@ -218,7 +218,8 @@ def descendants(root: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        for name in reversed(node.__match_args__):
+        names: tuple[str, ...] = node.__match_args__
+        for name in reversed(names):
             value = getattr(node, name)
             if isinstance(value, Node):
                 pending.append(value)

@@ -93,7 +93,7 @@ class Boundary(FloatWalker):
     def around(self, closure: Atom, suffix: str, parameters: Sequence[Var], body: Callable[[Run], Atom]) -> Function:
         """A new function of a closure's captures and of `parameters`. Its `body` is given a way to call the closure."""
         f, captures = self.operand(closure)
-        own = [Var(capture.name if isinstance(capture, Var) else "", capture.type) for capture in captures]
+        own = [Var(getattr(capture, "name", "") or "captured", capture.type) for capture in captures]
         outer, self.owner = self.owner, object()
         block = self.build(lambda: body(lambda *xs: self.call(f, *own, *xs, name="y")), [*own, *parameters])
         self.owner = outer

@@ -99,9 +99,12 @@ class _Sweeper:
     def __init__(self, program: Program, live: set[Atom]) -> None:
         self.program, self.live = program, live
         self.signatures: dict[Function, Function] = {}
+        names = {function.name for function in program.functions}
         for f, body in program.functions.items():
             types = tuple([parameter.type for parameter in body.parameters if parameter in live]) or (UNIT,)
-            self.signatures[f] = Function(f.name, types, f.result, f.span, f.origin)
+            # An `apply` that has taken in its only function goes by that one's name.
+            name = f.name if f.name.removeprefix("apply_") in names else f.name.removeprefix("apply_")
+            self.signatures[f] = Function(name, types, f.result, f.span, f.origin)
 
     def sweep(self) -> Program:
         functions = {}

@@ -11,6 +11,7 @@ from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.primitives import DERIVATIVES, PRIMITIVES, Effect
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import INT
+from nablam.passes.simplify.dead import sweep
 
 SMALL = 12  # A function of at most this many bindings is inlined at every call.
 NAMED = 40  # A function of the user's that is larger than this keeps its name, even if it is called only once.
@@ -64,6 +65,10 @@ class Inliner(Rewriter):
             self.available.popitem()
         return rewritten
 
+    def tidy(self, body: Block) -> Block:
+        """One function simplified, for a pass that is in the middle of its own work."""
+        return sweep(self.block(body), lambda binding: is_pure(binding.operator))
+
     def splice(self, block: Block, arguments: Sequence[Atom], name: str) -> Atom:
         """Inline a block. Its result takes the name that the caller gave it."""
         if name and block.tail:
@@ -84,7 +89,7 @@ class Inliner(Rewriter):
                     return self.splice(binding.blocks[tags.index(source.operator.tag)], source.arguments, name)
                 return self.splice(binding.blocks[-1], (), name)
             case c.Field(index) if source and isinstance(source.operator, c.MakeTuple):
-                return source.arguments[index]
+                return _called(source.arguments[index], name)
             case c.MakeTuple() if source and isinstance(source.operator, c.Field):
                 whole = source.arguments[0]
                 fields = [self.available.get((c.Field(i), part.type, whole)) for i, part in enumerate(arguments)]
@@ -94,7 +99,7 @@ class Inliner(Rewriter):
                 return folded
         key = (operator, type_, *map(_identity, arguments)) if is_pure(operator) else None
         if key in self.available:
-            return self.available[key]
+            return _called(self.available[key], name)
         result = self.emit(operator, arguments, type_, [self.block(block) for block in binding.blocks], name)
         self.made[result] = self.bindings[-1]
         if key:
@@ -130,6 +135,8 @@ class Inliner(Rewriter):
                 return self.made_by("-.", a, b)
             case "+", [_, Const(k)], [Binding(operator=c.Prim("-"), arguments=[n, Const(j)]), _] if k == j:
                 return n
+            case "=", [a, b], _ if a is b and a.type == INT:
+                return Const(True)
             case "max" | "<=", [Const(0), n], _ if n.type == INT and (_NATURAL, n) in self.available:
                 return n if name == "max" else Const(True)
             case "Array.length", _, [Binding(operator=c.Generate() | c.Prim("Array.make"), arguments=[n, *_])]:
@@ -144,6 +151,13 @@ class Inliner(Rewriter):
         result = self.prim(name, *arguments)
         self.made[result] = self.bindings[-1]
         return result
+
+
+def _called(atom: Atom, name: str) -> Atom:
+    """A temporary that stands in for a named variable takes its name. Nothing but this pass has seen it yet."""
+    if isinstance(atom, Var) and not atom.name:
+        object.__setattr__(atom, "name", name)
+    return atom
 
 
 def is_pure(operator: c.Operator) -> bool:

@@ -78,7 +78,7 @@ class Calls:
             spare = [ZERO] * (answer - sum(widths))
             arguments.append(self.backpropagator(f"{function.name}_start", sum(widths), lambda d: w.pack([*d, *spare])))
         both = w.call(self.version(function, True), *arguments)
-        result, backpropagator = w.field(both, 0, binding.target.name), w.field(both, 1, f"{function.name}_back")
+        result, backpropagator = w.field(both, 0, binding.target.name or "y"), w.field(both, 1, f"{function.name}_back")
         w.later(back)
         return result
 

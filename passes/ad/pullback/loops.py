@@ -3,6 +3,8 @@
 for i = 1 to n do x := sin !x done    saves cos x in tape.(i - 1), and goes back by    d_x := times tape.(i - 1) !d_x
 """
 
+from functools import partial
+
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Var
 from nablam.lang.primitives import PRIMITIVES
@@ -30,7 +32,8 @@ class Loop:
             result = w.body(body)
             return w.box(body.result, shape.item()) if self.generates and not self.shadowed else result
 
-        parameters = [w.fresh(parameter) for parameter in body.parameters]
+        parameters = [Var(body.parameters[0].name or "i", INT), *map(w.fresh, self.states)]
+        w.atoms[body.parameters[0]] = parameters[0]
         width = w.layout.width(shape.item()) if self.shadowed else len(self.carried)
         self.scope = w.scope(turn, parameters, body.result if width else NOTHING, width, parameters[:1])
 
@@ -43,7 +46,7 @@ class Loop:
         if self.scope.saved and not self.generates:
             count = w.prim("max", Const(0), w.prim("+", self.position(self.ends[:: self.step][1]), Const(1)))
         for value in self.scope.saved:
-            slot, name = w.slot(value), f"{value.name}_tape".lstrip("_")
+            slot, name = w.slot(value), self.scope.name_of(value).removesuffix("_tape") + "_tape"
             tapes[value] = w.emit(c.Prim("Array.make"), [count, w.fill(slot, None)], array_of(slot), name=name)
         return tapes
 
@@ -71,8 +74,11 @@ class Loop:
     def backward(self) -> None:
         """It carries the adjoints of the states that a turn changes, and sums for outer variables."""
 
+        def load(value: Var) -> Atom:
+            return w.open(w.prim(".()", self.tapes[value], self.position(index)), value)
+
         def turn() -> list[Atom]:
-            values = [w.open(w.prim(".()", tape, self.position(index)), value) for value, tape in self.tapes.items()]
+            values = [w.named(scope.name_of(value), partial(load, value)) for value in self.tapes]
             seeds = w.peek((self.shadow, index)) if self.shadowed else [varying.get(x, incoming[x]) for x in incoming]
             found = w.replay(scope, [*values, index, *seeds])
             return [*[found.get(x, ZERO) for x in varying], *[w.prim("+.", sums[x], found[x]) for x in sums]]

@@ -118,7 +118,7 @@ class Places(LoopBuilder):
     def give(self, atom: Atom, amounts: Amounts, offset: int = 0) -> None:
         for k, amount in enumerate(amounts if self.width(atom) else (), offset):
             if amount and amount is not ZERO and isinstance(atom, Var):
-                before, name = self.adjoints.get((atom, k)), atom.name and f"d_{atom.name}"
+                before, name = self.adjoints.get((atom, k)), adjoint_name(atom)
                 self.adjoints[atom, k] = (
                     self.emit(c.Prim("+."), [before, amount], FLOAT, name=name) if before else amount
                 )
@@ -177,8 +177,8 @@ class Places(LoopBuilder):
     def unbox(self, boxed: Atom, variable: Var) -> Atom:
         if not self.width(variable):
             return boxed
-        self.loaded(variable, (self.field(boxed, 1, adjoint_name(variable)),))
-        return self.field(boxed, 0, variable.name)
+        self.loaded(variable, (self.field(boxed, 1, adjoint_name(variable) or "d"),))
+        return self.field(boxed, 0, variable.name or "value")
 
     def case_fields(self, case: Block) -> list[Var]:
         """The parameters of a case, in their boxes."""

@@ -5,14 +5,13 @@ from collections import Counter
 from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.core import Block, Program
+from nablam.lang.core import Program
 from nablam.lang.graphs import components
 from nablam.passes.ad.activity import entries_of, inside_of
 from nablam.passes.ad.pullback.counted import as_fold
 from nablam.passes.ad.pullback.variables import promote_refs
 from nablam.passes.lift import lift_lambdas
-from nablam.passes.simplify.dead import sweep
-from nablam.passes.simplify.inline import Inliner, is_pure
+from nablam.passes.simplify.inline import Inliner
 
 # A call keeps a backpropagator, so it costs more here than elsewhere. These are sizes up to which one is inlined.
 EVERYWHERE, AT_ITS_ONLY_CALL = 40, 400
@@ -26,17 +25,14 @@ def prepare(program: Program) -> Program:
 
 
 def _inline(program: Program) -> Program:
-    def tidy(body: Block) -> Block:
-        return sweep(inliner.block(body), lambda binding: is_pure(binding.operator))
-
     graph = {function: c.mentions(program.functions[function]) for function in inside_of(program)}
     calls, entries = Counter(f for callees in graph.values() for f in callees), entries_of(program)
     inliner, functions = Inliner({}, differentiates=True), dict(program.functions)
     for component in components(graph):
         for function in component:
-            body = functions[function] = tidy(functions[function])
+            body = functions[function] = inliner.tidy(functions[function])
             if len(component) == 1 and (fold := as_fold(function, body)):
-                body = functions[function] = tidy(fold)
+                body = functions[function] = inliner.tidy(fold)
                 calls[function] -= 1
             small = c.size(body) <= (AT_ITS_ONLY_CALL if calls[function] == 1 else EVERYWHERE)
             if small and function not in entries and set(component).isdisjoint(c.mentions(body)):

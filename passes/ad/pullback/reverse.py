@@ -18,6 +18,7 @@ from nablam.passes.ad.pullback.places import adjoint_name
 from nablam.passes.ad.pullback.residuals import Role
 from nablam.passes.ad.pullback.scopes import Scopes
 from nablam.passes.ad.strategy import Partials
+from nablam.passes.simplify.inline import Inliner
 
 
 def reverse(activity: Activity) -> Program:
@@ -26,7 +27,8 @@ def reverse(activity: Activity) -> Program:
     for function, with_back in calls.pending:
         writer.origin, writer.adjoints = function.origin, {}
         body = calls.with_back(function) if with_back else writer.block(calls.bodies[function])
-        functions[calls.version(function, with_back)] = body
+        written = with_back or function in activity.entries
+        functions[calls.version(function, with_back)] = Inliner({}, differentiates=True).tidy(body) if written else body
     return c.prune(Program(writer.layout.variants, functions, main))
 
 

@@ -29,6 +29,13 @@ class Scope(NamedTuple):
     def has_work(self) -> bool:
         return bool(self.outputs or self.backward.bindings)
 
+    def name_of(self, value: Var) -> str:
+        """What to call a saved value: `sin_x`, if it is a temporary."""
+        match next((binding for binding in self.forward.bindings if binding.target is value), None):
+            case c.Binding(Var(""), c.Prim(name), (operand, *_)) if name.isidentifier():
+                return f"{name}_{getattr(operand, 'name', '') or 'y'}"
+        return value.name or "saved"
+
 
 class Scopes(Places):
     def scope(

@@ -27,13 +27,18 @@ def promote_refs(function: Function, body: Block) -> Block:
             crossing = (_WRITE,) if binding.operator == c.Generate() else (_WRITE, _READ)
             inner = list(c.walk(*binding.blocks))
             local -= {b.arguments[0] for b in inner if b.operator in crossing} - {b.target for b in inner}
-    return _Promoter(function, local).block(body)
+    stores = [b.arguments for b in bindings if b.operator == _WRITE and b.arguments[0] in local]
+    return _Promoter(function, local, {value: _name(cell) for cell, value in stores}).block(body)
+
+
+def _name(cell: Atom) -> str:
+    return cell.name if isinstance(cell, Var) else ""
 
 
 class _Promoter(Rewriter):
-    def __init__(self, function: Function, local: set[Atom]) -> None:
+    def __init__(self, function: Function, local: set[Atom], names: dict[Atom, str]) -> None:
         super().__init__()
-        self.enclosing, self.local = function, local
+        self.enclosing, self.local, self.names = function, local, names
         self.values: dict[Atom, Atom] = {}  # What each ref in scope holds now.
         self.last: set[Binding | None] = set()  # After these bindings the function returns.
 
@@ -45,12 +50,12 @@ class _Promoter(Rewriter):
         return rewritten
 
     def carrier(self, cell: Atom) -> Var:
-        self.values[cell] = variable = Var(cell.name if isinstance(cell, Var) else "", cell.type.arguments[0])
+        self.values[cell] = variable = Var(_name(cell), cell.type.arguments[0])
         return variable
 
     def receive(self, whole: Atom, count: int, cells: Sequence[Atom]) -> list[Atom]:
         """Take apart `count` values and then those of the cells."""
-        names = ["" for _ in range(count)] + [cell.name if isinstance(cell, Var) else "" for cell in cells]
+        names = [*[""] * count, *map(_name, cells)]
         parts = [whole] if len(names) == 1 else [self.field(whole, i, name) for i, name in enumerate(names)]
         self.values |= zip(cells, parts[count:], strict=True)
         return parts[:count]
@@ -75,7 +80,7 @@ class _Promoter(Rewriter):
             self.last.update(block.tail for block in binding.blocks)
         elif cells:
             return self.choose(binding, cells)
-        return super().binding(binding)
+        return self.named(self.names.get(binding.target, ""), lambda: Rewriter.binding(self, binding))
 
     def giving(self, block: Block, count: int, cells: Sequence[Atom], carried: bool = False) -> Block:
         """A block that gives the `count` parts of its own result, and then what the cells hold."""
