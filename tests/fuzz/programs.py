@@ -278,7 +278,7 @@ class Generator(Values):
         rest, after = self.using(v, FLOAT, inside, size), self.using(out, type_, scope, 0)
         text = f"reset (fun () -> let {v.text} = $ in let y = $ in {out.text} := 0.5 * !{out.text} + y); "
         if self.chance(70):
-            first = self.shift(FLOAT, inside.bind(out), 0)
+            first = self.shift(FLOAT, evolve(inside, variables=((out, scope.depth), *scope.variables)), 0)
             return code(type_, f"let {out.text} = ref 0.0 in {text}$", first, rest, after)
         text = f"let {out.text} = ref 0.0 and {saved} = ref (fun (_ : float) -> ()) in {text}!{saved} $; !{saved} $; $"
         arguments = [self.term(FLOAT, scope, 0).tagged("continuation") for _ in range(2)]
@@ -305,10 +305,14 @@ class Generator(Values):
             body = self.using(x, gives, inside, size) if self.chance(40) else self.term(gives, inside.bind(x), size)
         buffers = [variable for variable, _ in scope.variables if variable.type.offers(UNIT)]
         if buffers and self.chance(70):
-            write = self.take(self.pick(*buffers), UNIT, inside.bind(x), self.pick(0, 1), "captured buffer")
-            body = (
-                code(gives, "$; $", write, body) if self.chance(60) else code(gives, "let y = $ in $; y", body, write)
-            )
+            # What an earlier call left in the buffer is read before the write, and what this call puts there after it.
+            buffer = self.pick(*buffers)
+            write = self.take(buffer, UNIT, inside.bind(x), self.pick(0, 1), "captured buffer")
+            if gives == FLOAT and buffer.type.offers(FLOAT) and self.chance(70):
+                before, after = [self.take(buffer, FLOAT, inside, -1) for _ in range(2)]
+                body = code(FLOAT, "let old = $ in $; let y = $ in y * sin old + $", before, write, body, after)
+            else:
+                body = code(gives, "let y = $ in $; y", body, write)
         return code(Type("->", (takes, gives)), f"fun ({x.text} : {takes}) -> $", body)
 
     def derivative(self, type_, scope, size):
@@ -316,7 +320,7 @@ class Generator(Values):
         if functions and self.chance(30):
             text = f"{self.pick('grad', 'diff')} $ $"
             return code(FLOAT, text, self.pick(*functions), self.term(FLOAT, scope, size)).tagged("depth 2")
-        if self.chance(4):
+        if self.chance(8):
             x, go, inside = (
                 self.variable(FLOAT, "x"),
                 self.name("go"),
