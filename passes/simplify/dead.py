@@ -18,14 +18,22 @@ def drop_dead_code(program: Program) -> Program:
 
 def sweep(block: Block, removable: Callable[[Binding], bool], deep: bool = True) -> Block:
     """One block without its unused bindings, of those that are `removable`."""
-    live: set[Atom] = {block.result}
-    kept: list[Binding] = []
-    for binding in reversed(block.bindings):
-        if binding.target in live or not removable(binding):
-            blocks = tuple([sweep(inner, removable) for inner in binding.blocks]) if deep else binding.blocks
-            kept.append(evolve(binding, blocks=blocks) if deep and blocks else binding)
-            live.update(binding.arguments, c.uses(*blocks))
-    return Block(block.parameters, tuple(reversed(kept)), block.result)
+    live: set[Atom] = set()
+
+    def swept(block: Block) -> Block:
+        live.add(block.result)
+        kept: list[Binding] = []
+        for binding in reversed(block.bindings):
+            if binding.target in live or not removable(binding):
+                live.update(binding.arguments, () if deep else c.uses(*binding.blocks))
+                kept.append(
+                    evolve(binding, blocks=tuple([swept(b) for b in binding.blocks]))
+                    if deep and binding.blocks
+                    else binding
+                )
+        return Block(block.parameters, tuple(reversed(kept)), block.result)
+
+    return swept(block)
 
 
 def _essential(program: Program) -> list[Binding]:
