@@ -1,0 +1,62 @@
+"""docs/python.md, examples/python and the tool for GradBench."""
+
+import doctest
+import json
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+
+def test_the_manual():
+    results = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False, encoding="utf-8")
+    assert results.attempted and not results.failed
+
+
+def printed_by(name, capsys, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    runpy.run_path(str(ROOT / "examples/python" / name), run_name="__main__")
+    return capsys.readouterr().out
+
+
+def test_scipy_recovers_the_curve(capsys, monkeypatch):
+    assert printed_by("minimise.py", capsys, monkeypatch) == "amplitude 2.000, damping 0.400, frequency 3.000\n"
+
+
+@pytest.mark.slow
+def test_the_network_reads_unseen_digits(native, capsys, monkeypatch, tmp_path):
+    printed = printed_by("digits.py", capsys, monkeypatch, "--plot", tmp_path / "loss.png")
+    assert "training" in printed and float(re.search(r"([\d.]+)% of 450 unseen", printed)[1]) > 95
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_fine_tuning_mends_the_imported_model(native, capsys, monkeypatch):
+    before, after = map(
+        float, re.findall(r"(?:before|after): ([\d.]+)%", printed_by("fine_tune.py", capsys, monkeypatch))
+    )
+    assert before < 70 and after > 90
+
+
+def test_the_tool_speaks_the_protocol():
+    def evaluate(module, function, given):
+        return {"kind": "evaluate", "module": module, "function": function, "input": given}
+
+    messages = [
+        {"kind": "start", "eval": "det"},
+        *[{"kind": "define", "module": module} for module in ("hello", "det", "../closure")],
+        evaluate("hello", "double", 1.5),
+        evaluate("det", "gradient", {"A": [1, 2, 3, 4.5], "ell": 2, "min_runs": 3, "min_seconds": 0}),
+        evaluate("det", "primal", {"A": [1.0], "ell": 2}),
+        {"kind": "analysis", "of": 4, "valid": True},
+    ]
+    lines = "".join(json.dumps({"id": index} | message) + "\n" for index, message in enumerate(messages))
+    command = [sys.executable, ROOT / "examples/gradbench/tool.py", "--backend", "interp"]
+    answers = [json.loads(line) for line in subprocess.check_output(command, input=lines, text=True).splitlines()]
+    assert [answer["id"] for answer in answers] == list(range(8))
+    assert [answer.get("success") for answer in answers] == [None, True, True, False, True, True, False, None]
+    assert (answers[0]["tool"], answers[4]["output"], answers[5]["output"]) == ("nablam", 3, [4.5, -3, -2, 1])
+    assert len(answers[5]["timings"]) == 3 and "out of bounds" in answers[6]["error"]
