@@ -34,7 +34,13 @@ class LoopBuilder(Rewriter):
         return function
 
     def fold(
-        self, step: int, ends: Sequence[Atom], index: Var, states: Mapping[Var, Atom], body: Callable[[], list[Atom]]
+        self,
+        name: str,
+        step: int,
+        ends: Sequence[Atom],
+        index: Var,
+        states: Mapping[Var, Atom],
+        body: Callable[[], list[Atom]],
     ) -> list[Atom]:
         """A `Fold` in ordinary code. `states` has the first value of each variable, and this gives the last."""
 
@@ -49,7 +55,7 @@ class LoopBuilder(Rewriter):
         if not states:
             self.emit(c.For(step), [first, last], UNIT, [self.build(lambda: self.pack(body()), [index])])
             return []
-        name, result = "loop" if step > 0 else "loop_back", tuple_of([state.type for state in states])
+        result = tuple_of([state.type for state in states])
         final = self.call(self.recursive(name, [index, *states], result, turn), first, *states.values())
         return [final] if len(states) == 1 else [self.field(final, i, state.name) for i, state in enumerate(states)]
 

@@ -136,6 +136,8 @@ def _frequent_node(name: str, slots: Sequence[int], span: Span) -> Node | None:
         "*.": lambda frame: frame[a] * frame[b],
         "=": lambda frame: frame[a] == frame[b],
         "<": lambda frame: frame[a] < frame[b],
+        ">": lambda frame: frame[a] > frame[b],
+        "~-.": lambda frame: -frame[a],
         "ref": lambda frame: [frame[a]],
         "!": lambda frame: frame[a][0],
     }

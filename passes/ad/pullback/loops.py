@@ -62,7 +62,7 @@ class Loop:
         w.later(self.backward, self.scope.has_work)
         if not self.generates:
             initial = dict(zip(states, self.arguments[2:], strict=True))
-            final = w.fold(self.step, self.ends, index, initial, lambda: w.unpack(turn(), len(states)))
+            final = w.fold("loop", self.step, self.ends, index, initial, lambda: w.unpack(turn(), len(states)))
             return w.pack(final, target.name)
         block = w.build(turn, [index])
         values = w.stable(
@@ -84,7 +84,7 @@ class Loop:
             return [*[found.get(x, ZERO) for x in varying], *[w.prim("+.", sums[x], found[x]) for x in sums]]
 
         def run() -> list[Atom]:
-            return w.fold(-self.step, self.ends[::-1], index, initial, turn)
+            return w.fold("loop_back", -self.step, self.ends[::-1], index, initial, turn)
 
         w, scope, index = self.writer, self.scope, Var(self.scope.forward.parameters[0].name, INT)
         incoming = {x: amount or ZERO for x, amount in zip(self.carried, w.take(self.binding.target), strict=True)}

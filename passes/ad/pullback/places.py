@@ -244,7 +244,7 @@ class Places(LoopBuilder):
 
             index, sums = Var("i", INT), [Var(adjoint_name(items[-1]), FLOAT) for _ in range(self.width(items[-1]))]
             last = self.prim("-", size, Const(1))
-            self.give(items[-1], self.fold(1, [Const(0), last], index, dict.fromkeys(sums, ZERO), turn))
+            self.give(items[-1], self.fold("add_up", 1, [Const(0), last], index, dict.fromkeys(sums, ZERO), turn))
 
         target, items, arguments = binding.target, binding.arguments, self.arguments(binding)
         values = self.emit(binding.operator, arguments, self.type_of(target).arguments[0], name=target.name)
