@@ -1,7 +1,7 @@
 """Every program whose comments give its output.
 
-Each runs by default and by the reference semantics. Every other way to run it gets the programs that are most
-likely to break it, and the rest with --slow.
+All but the longest run by default and by the reference semantics. Every other way to run one gets the programs that
+are most likely to break it. The rest run with --slow.
 """
 
 import re
@@ -55,7 +55,7 @@ def test_by_default(name):
     holds(TEXTS[name], run(TEXTS[name]))
 
 
-@share(COMPILING, quick=COMPILING - SLOW)
+@share(COMPILING, quick=COMPILING - SLOW - named("scale/long_", "scale/tail_calls"))
 def test_by_the_reference_semantics(name):
     holds(TEXTS[name], run(TEXTS[name], until="mono"))
 
