@@ -21,12 +21,14 @@ let rows count width seed = Array.init count (fun i -> numbers width (seed + 7 *
 """
 
 MAIN = """
-let () =
+let timed f =
   let began = Sys.time () in
-  let results = match Sys.argv.(2) with "value" -> [|f x|] | "gradient" -> flatten (grad f x) | _ -> [||] in
+  let result = f x in
   let seconds = Sys.time () - began in
-  Array.iter print results;
+  Array.iter print (flatten result);
   print seconds
+
+let () = match Sys.argv.(2) with "value" -> timed f | "gradient" -> timed (grad f) | _ -> timed ignore
 """
 
 

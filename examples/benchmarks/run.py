@@ -5,6 +5,7 @@ import platform
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -17,6 +18,10 @@ PAGE = HERE.parent.parent / "docs" / "benchmarks.md"
 def markdown(rows: Iterable[Sequence[str]]) -> str:
     headings, *body = rows
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *body])
+
+
+def table(name: str, bench: Bench) -> str:
+    return markdown(CASES[name](bench))
 
 
 def machine() -> str:
@@ -40,7 +45,10 @@ def with_figures(page: str, name: str, figures: str) -> str:
 def main(names: Sequence[str], repeats: int, python: str) -> None:
     missed = False
     for name in names or CASES:
-        figures = f"{markdown(CASES[name](Bench(repeats, python)))}\n\nBest of {repeats} on {machine()}."
+        # A child's peak memory is never below its parent's, so each benchmark starts from a new, small process.
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            figures = pool.submit(table, name, Bench(repeats, python)).result()
+        figures += f"\n\nBest of {repeats} on {machine()}."
         click.echo(f"{name}\n\n{figures}\n")
         PAGE.write_text(with_figures(PAGE.read_text(encoding="utf-8"), name, figures), encoding="utf-8")
         missed |= "**missed**" in figures
