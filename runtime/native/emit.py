@@ -32,6 +32,8 @@ long register restrict return short signed sizeof static struct switch typedef t
 while entry arguments STRING_SHAPE"""
 _LONGEST_EXPRESSION = 60  # Characters.
 _LARGEST_INLINE = 40  # Bindings.
+_MOST_INLINE_OBJECTS = 200  # In one function.
+_DEEPEST_INDENT = 16
 
 
 class NotFirstOrder(Exception):
@@ -76,7 +78,7 @@ class _Emitter:
         self.counting, self.trap_nan = counting, trap_nan
         header = re.sub(r"(?s)/\*.*?\*/", "", Path(__file__).with_name("nablam.h").read_text(encoding="utf-8"))
         # The header's globals and macros, and of its parameters the two that generated code names.
-        taken = re.findall(r"\w+(?=\()|\b[A-Z]\w*|true|false|shapes|hoisted|run|room", header)
+        taken = re.findall(r"\w+(?=\()|\b[A-Z]\w*|true|false|shapes|hoisted|sprawling|run|room", header)
         self.names = Names({*_KEYWORDS.split(), *taken})
         self.layout = Layout(program, self.names)
         self.main = Function("main", (), program.main.result.type)
@@ -89,7 +91,7 @@ class _Emitter:
         self.places: list[Binding] = []
         self.hoisted: set[Binding] = set()
         self.lines: list[str] = []
-        self.indent = ""
+        self.depth = 0
         self.alone = False  # Whether the function at hand jumps only to itself.
 
     def translate(self) -> Translation:
@@ -108,15 +110,15 @@ class _Emitter:
     # ---- Text ----
 
     def line(self, text: str) -> None:
-        self.lines.append(self.indent + text)
+        self.lines.append("    " * min(self.depth, _DEEPEST_INDENT) + text)
 
     @contextmanager
     def braces(self, opening: str, closing: str = "}") -> Iterator[None]:
         self.line(opening + " {")
-        self.indent += "    "
+        self.depth += 1
         with self.names.scope():
             yield
-        self.indent = self.indent[:-4]
+        self.depth -= 1
         if closing:
             self.line(closing)
 
@@ -189,6 +191,9 @@ class _Emitter:
         declared = {f: [self.declare(parameter) for parameter in self.bodies[f].parameters] for f in group}
         first, shared = entries[0], self.functions[entries[0]] + "_" if len(entries) > 1 else ""
         with self.braces(self.head(first, ["int entry", "void **arguments"] if shared else declared[first], shared)):
+            inside = c.walk(*[self.bodies[function] for function in group])
+            if sum(isinstance(b.operator, c.Construct | c.MakeArray) for b in inside) > _MOST_INLINE_OBJECTS:
+                self.line("enum { sprawling = true };")
             if self.counting:
                 self.line("if (room < run->least_room) run->least_room = room;")
             for function in group:

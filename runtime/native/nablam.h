@@ -49,7 +49,9 @@ double sqrt(double), floor(double), ceil(double), fabs(double), pow(double, doub
 void program(Run *run, Int room);  /* But for this one, which is generated. */
 Word ask(Run *run, int at, int count, const Word *operands);  /* Have the interpreter run a primitive. */
 __attribute__((cold, noreturn)) void stop(Run *run, int at, int why, Int a, Int b);
-__attribute__((malloc, returns_nonnull)) void *allocate(Run *run, int at, Int size);
+__attribute__((returns_nonnull)) void *allocate(Run *run, int at, Int size);
+/* That a new array overlaps no other helps the vectoriser. */
+__attribute__((malloc, returns_nonnull)) void *allocate_array(Run *run, int at, Int size);
 void destroy(Run *run, Header *object);
 void more_given(Run *run, int at);
 Int compare(String *a, String *b);
@@ -86,14 +88,18 @@ INLINE void *new_object(Run *run, int at, Int size) {
     return object;
 }
 
+/* A function with very many allocations, such as a long literal, says otherwise. They are then plain calls, or gcc
+   would take minutes. */
+enum { sprawling = false };
+
 #define NEW(at, shape, ...) __extension__({ \
-    struct shape *made_ = new_object(run, at, sizeof(struct shape)); \
+    struct shape *made_ = sprawling ? allocate(run, at, sizeof *made_) : new_object(run, at, sizeof *made_); \
     *made_ = (struct shape){ONE + shape, __VA_ARGS__}; \
     (void *)made_; })
 
 #define NEW_ARRAY(at, shape, size) __extension__({ \
     if (RARELY((unsigned long)(size) > LARGEST_ARRAY)) stop(run, at, BAD_SIZE, size, 0); \
-    struct shape *made_ = allocate(run, at, sizeof *made_ + (size) * sizeof *made_->items); \
+    struct shape *made_ = (sprawling ? allocate : allocate_array)(run, at, sizeof *made_ + (size) * sizeof *made_->items); \
     *(Header *)made_ = ONE + shape; \
     made_->length = (size); \
     made_; })

@@ -150,6 +150,8 @@ void *allocate(Run *run, int at, Int size) {
     return object;
 }
 
+void *allocate_array(Run *run, int at, Int size) { return allocate(run, at, size); }
+
 static Int array_size(int shape, Int length) { return (sizeof(String) + length * shapes[shape].size + 7) / 8 * 8; }
 
 /* Give up the counts that one object or item holds. The dead join a list through their headers, not the stack. */
