@@ -60,7 +60,8 @@ class Hoisting:
         if all(jumps) or not test or not isinstance(index, c.Var) or index not in body.parameters or index.type != INT:
             return self
         passed = dict(zip(body.parameters, zip(*[b.arguments for b in jumps[0] + jumps[1]], strict=True), strict=True))
-        self.known |= {p: self.text(p) for p in passed if set(passed[p]) == {p}} | {index: TURN}
+        self.known.update((p, self.text(p)) for p in passed if set(passed[p]) == {p})
+        self.known[index] = TURN
         self._visit(Block((), body.bindings[:-1], body.result), ("", ""))
         if self.safe or test.target not in self.tests:  # What comes before the test also runs at the limit.
             self.safe.clear()
