@@ -6,8 +6,8 @@ which the next round differentiates like any other. That is all there is to nest
     jvp (fun x -> x * x) 3.0 1.0    becomes    let x = Dual (3.0, 1.0) in let y = mul_dual x x in (primal y, tangent y)
 
 `sites` picks the calls, `boundary` expands each into code with markers, `inside` copies what they reach, and
-`activity` finds the floats that depend on them. `widen` gives those the type `num` of a `strategy`. `tower` does
-without the analysis.
+`activity` finds the floats that depend on them. `widen` gives those the type `num` of a `strategy`, or
+`pullback` writes a backward pass for them. `tower` does without the analysis.
 """
 
 from collections.abc import Mapping

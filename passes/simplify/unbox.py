@@ -9,7 +9,7 @@ from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import Type, names_in, substitute, tuple_of
 
 # A name stands for a type of any size. Without a limit, a chain of closures would unfold into a huge tuple type.
-LARGEST_UNBOXED = 16
+LARGEST_UNBOXED = 64
 
 
 def unbox(program: Program) -> Program:

@@ -7,9 +7,9 @@ Adjoints of variables and tuples travel by value, so scalar code makes no ref.
                                         let f_back d_y = times s d_y + times (cos x) (times x d_y) in
                                         (x * s, f_back)
 
-`prepare` turns local refs into variables and counted recursion into loops. `places` gives a home to the adjoints of
-floats in arrays, refs and variants. `reverse` writes both passes, and `residuals` picks what the first keeps for
-the second.
+`prepare` turns local refs into variables and counted recursion into loops. `layout` gives a home to the adjoints of
+floats in arrays, refs and variants. `reverse` writes both passes, with a file each for `places`, `branches`, `loops`
+and `calls`, and `residuals` picks what the first pass keeps for the second.
 """
 
 from nablam.lang.core import Program

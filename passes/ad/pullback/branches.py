@@ -8,7 +8,8 @@ from functools import partial
 
 from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.types import Type
-from nablam.passes.ad.pullback.places import ZERO, adjoint_name, adjoint_type
+from nablam.passes.ad.pullback.layout import adjoint_type
+from nablam.passes.ad.pullback.places import ZERO, adjoint_name
 from nablam.passes.ad.pullback.scopes import Scope, Scopes
 
 

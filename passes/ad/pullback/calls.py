@@ -15,7 +15,8 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Var
 from nablam.lang.graphs import components, is_cyclic, reaching
 from nablam.lang.types import UNIT, Type, arrow, tuple_of
 from nablam.passes.ad.activity import Activity
-from nablam.passes.ad.pullback.places import ZERO, adjoint_type
+from nablam.passes.ad.pullback.layout import adjoint_type
+from nablam.passes.ad.pullback.places import ZERO
 from nablam.passes.ad.pullback.scopes import Scopes
 
 

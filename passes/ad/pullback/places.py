@@ -1,67 +1,25 @@
-"""Where adjoints live, and the code that stores and loads active floats.
+"""Adjoints, and the code that stores and loads active floats in the places that `layout` has given them.
 
-The adjoint of a variable is one float for each active float in it, and travels by value. An array of those has a
-*shadow*, an array of their adjoints. In a ref or a variant such a value is *boxed*, with a cell for its adjoint.
-
-    a.(i)    becomes    (fst a).(i),    and in the backward pass    (snd a).(i) <- (snd a).(i) + d
+a.(i)    becomes    (fst a).(i),    and in the backward pass    (snd a).(i) <- (snd a).(i) + d
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Var
 from nablam.lang.diagnostics import Span
 from nablam.lang.rewrite import Build
-from nablam.lang.types import FLOAT, INT, Type, array_of, ref_of, tuple_of
+from nablam.lang.types import FLOAT, INT, Type, array_of, ref_of
 from nablam.passes.ad.activity import Activity
+from nablam.passes.ad.pullback.layout import Layout, adjoint_type, boxed_type
 from nablam.passes.ad.pullback.residuals import Residuals, Role
-from nablam.passes.ad.sites import function_of, operands
-from nablam.passes.flow import Retyper, Shape
+from nablam.passes.flow import Shape
 from nablam.passes.loops import LoopBuilder
 
 Leaf = tuple[Var, int]  # One of the active floats of a variable.
 Amounts = Sequence[Atom | None]  # An adjoint. None is zero.
 Home = tuple[Atom] | tuple[Atom, Atom]  # A cell, or a shadow and an index.
 ZERO = Const(0.0)
-
-
-class Layout(Retyper):
-    def __init__(self, activity: Activity) -> None:
-        flow, program, self.active = activity.flow, activity.program, activity.active
-        super().__init__(flow, activity.changed.__contains__, self.own_type, program.variants)
-        self.width = cache(self._width)
-        self.written, self.escaping, closures = (
-            flow.written_by(activity.entries),
-            activity.escaping(),
-            operands(program),
-        )
-        # The function of a rule writes with no backward pass to undo it, and a list's items come in their boxes.
-        self.unshadowed = flow.written_by(
-            [function_of(closures[b.arguments[0]]) for b in activity.uses_of(["custom_vjp"])]
-        )
-        self.unshadowed |= {flow.shape(binding.target) for binding in activity.uses_of(["Array.of_list"])}
-
-    def _width(self, shape: Shape) -> int:
-        """How many floats the adjoint of a value has."""
-        return sum(map(self.width, shape.successors())) if shape.type.name == "*" else int(shape in self.active)
-
-    def is_shadowed(self, shape: Shape) -> bool:
-        return shape.type.name == "array" and shape not in self.unshadowed and self.width(shape.item()) > 0
-
-    def own_type(self, shape: Shape) -> Type | None:
-        if not self.is_shadowed(shape):
-            return FLOAT if shape.type == FLOAT else None
-        return tuple_of([array_of(self.type(shape.item())), array_of(adjoint_type(self.width(shape.item())))])
-
-    def part(self, shape: Shape, key: Hashable, type_: Type) -> Type:
-        plain = super().part(shape, key, type_)
-        width = self.width(shape.parts[key].root) if key in shape.parts and shape.type.name not in ("*", "->") else 0
-        return tuple_of([plain, ref_of(adjoint_type(width))]) if width else plain
-
-
-def adjoint_type(width: int) -> Type:
-    return tuple_of([FLOAT] * width)
 
 
 class Places(LoopBuilder):
@@ -182,11 +140,7 @@ class Places(LoopBuilder):
 
     def case_fields(self, case: Block) -> list[Var]:
         """The parameters of a case, in their boxes."""
-        types = [self.type_of(field) for field in case.parameters]
-        return [
-            Var(field.name, tuple_of([type_, ref_of(adjoint_type(self.width(field)))]) if self.width(field) else type_)
-            for field, type_ in zip(case.parameters, types, strict=True)
-        ]
+        return [Var(field.name, boxed_type(self.type_of(field), self.width(field))) for field in case.parameters]
 
     def enter_case(self, case: Block, fields: Sequence[Var]) -> Block:
         self.atoms |= {old: self.unbox(new, old) for old, new in zip(case.parameters, fields, strict=True)}
@@ -238,22 +192,23 @@ class Places(LoopBuilder):
             start += width
 
     def make_array(self, binding: Binding) -> Atom:
+        def hand_back() -> None:
+            for k, item in enumerate(items):
+                self.give(item, self.peek((shadow, Const(k))) if self.width(item) else ())
+
         def add_up() -> None:
             def turn() -> list[Atom]:
                 return [self.prim("+.", *pair) for pair in zip(sums, self.peek((shadow, index)), strict=True)]
 
-            index, sums = Var("i", INT), [Var(adjoint_name(items[-1]), FLOAT) for _ in range(self.width(items[-1]))]
-            last = self.prim("-", size, Const(1))
-            self.give(items[-1], self.fold("add_up", 1, [Const(0), last], index, dict.fromkeys(sums, ZERO), turn))
+            index, sums = Var("i", INT), [Var(adjoint_name(items[1]), FLOAT) for _ in range(self.width(items[1]))]
+            ends = [Const(0), self.prim("-", arguments[0], Const(1))]
+            self.give(items[1], self.fold("add_up", 1, ends, index, dict.fromkeys(sums, ZERO), turn))
 
         target, items, arguments = binding.target, binding.arguments, self.arguments(binding)
         values = self.emit(binding.operator, arguments, self.type_of(target).arguments[0], name=target.name)
-        size = Const(len(items)) if binding.operator == c.MakeArray() else arguments[0]
-        shadow = self.shadow(target, size)
-        if binding.operator != c.MakeArray():
-            self.later(add_up, self.width(items[-1]))
-        for k, item in enumerate(items if binding.operator == c.MakeArray() else ()):
-            self.later(lambda k=k: self.give(items[k], self.peek((shadow, Const(k)))), self.width(item))  # type: ignore[misc]
+        literal = binding.operator == c.MakeArray()
+        shadow = self.shadow(target, Const(len(items)) if literal else arguments[0])
+        self.later(hand_back if literal else add_up, any(map(self.width, items)))
         return self.pack([values, shadow])
 
     def access(self, binding: Binding) -> Atom:
