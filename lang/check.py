@@ -75,7 +75,8 @@ class _Checker:
         for binding in block.bindings:
             if not self.well_typed(binding):
                 operands = ", ".join(str(argument.type) for argument in binding.arguments)
-                raise CompilerBug(f"{binding.span}: {binding.operator} of ({operands}) is no {binding.target.type}")
+                what = f"`{binding.operator.name}`" if isinstance(binding.operator, c.Prim) else binding.operator
+                raise CompilerBug(f"{binding.span}: {what} of ({operands}) does not give {binding.target.type}")
             self.bind(binding.target)
         result = self.use(block.result)
         self.scope.difference_update(block.parameters)

@@ -12,7 +12,7 @@ HIGHEST_ORDER = 1000  # Soon after this, a binomial coefficient is too large for
 ORDER = f"give `derivatives` an order from 0 to {HIGHEST_ORDER}, not "
 
 CAPTURED = (
-    "the function of this `custom_vjp` captures a value that is being differentiated; "
-    "pass that value in `x`, or make it a constant with `stop_gradient`"
+    "the function of this `custom_vjp` or `fixed_point` captures a value that is being differentiated; "
+    "pass it in `x`, the last argument, or make it a constant with `stop_gradient`"
 )
-NO_SERIES = "`derivatives` cannot use the rule of a `custom_vjp`; nest `diff` instead"
+NO_SERIES = "`derivatives` cannot use the rule of a `custom_vjp` or a `fixed_point`; nest `diff` instead"

@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from types import ModuleType
-from typing import cast
 
 from nablam.driver import FaultyPass, Misuse, explain
 from nablam.lang.core import Program
@@ -59,7 +58,7 @@ def own_stages(typed: Typed, options: Options, names: Sequence[str] | None, file
         last = [name for name in ("oneref", "store") if options.pure and name not in names]
         passes = [known[name] for name in (*names, *last)]
         yield (step := Step("parse", typed))
-    steps = stages(cast(Typed, step.program), options, passes)
+    steps = stages(step.program, options, passes)
     next(steps)  # The program that it starts from.
     for each in passes:
         _check_order(each, step)

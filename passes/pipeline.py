@@ -107,12 +107,11 @@ class Step(NamedTuple):
     made_by: Pass | None = None
 
 
-def stages(typed: Typed, options: Options, passes: Sequence[Pass] | None = None) -> Iterator[Step]:
+def stages(program: Stage, options: Options, passes: Sequence[Pass] | None = None) -> Iterator[Step]:
     """The program as written, and then after each pass. A pass's second run is called `lift.2`, and so on.
 
     Each of `passes` runs once, in order, wanted or not. Without them, the pipeline runs.
     """
-    program: Stage = typed
     yield Step("parse", program)
     runs: Counter[str] = Counter()
     order, position = PIPELINE if passes is None else passes, 0

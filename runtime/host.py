@@ -9,9 +9,9 @@ from struct import Struct
 
 from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import Error, Fault
-from nablam.runtime.interpreter import _Compiler, _roomy
+from nablam.runtime import interpreter
 from nablam.runtime.machine import Machine
-from nablam.runtime.values import Code, Frame, Node, Value
+from nablam.runtime.values import Frame, Node, Value
 
 INT_WORD, FLOAT_WORD = Struct("q"), Struct("d")
 EXHAUSTED = "the caller has passed no more values"
@@ -55,7 +55,7 @@ def prepare(program: Program, machine: Machine) -> Entry:
     """A final program on the interpreter, to be run any number of times, by one thread at a time."""
     current = [Host()]
 
-    class Compiler(_Compiler):
+    class Crossing(interpreter.Compiler):
         def node(self, binding: Binding, tail: bool) -> Node:
             if not isinstance(binding.operator, Prim) or binding.operator.name not in OPERATIONS:
                 return super().node(binding, tail)
@@ -69,13 +69,10 @@ def prepare(program: Program, machine: Machine) -> Entry:
 
             return cross
 
-    codes, main = {function: Code(len(function.parameters)) for function in program.functions}, Code(0)
-    for function, body in program.functions.items():
-        Compiler(program, machine, codes, False, function).fill(codes[function], body)
-    Compiler(program, machine, codes, False, None).fill(main, program.main)
+    main = interpreter.prepare(program, machine, False, Crossing)
 
     def run(host: Host) -> None:
         current[0] = host
-        _roomy(lambda: machine.finish(main.body([0, *main.template])))
+        main()
 
     return run

@@ -22,12 +22,17 @@ from nablam.runtime.values import Capture, Closure, Code, Frame, Node, Value
 def run(program: Program, machine: Machine, inputs: Sequence[Value] | None = None) -> Value:
     """The value of `main`. `inputs` are its parameters, which earlier programs on the same machine have made."""
     tagged = inputs is not None or not BARRIERS.isdisjoint(c.primitives_in(*program.bodies))
+    return prepare(program, machine, tagged, Compiler)(*(inputs or ()))
+
+
+def prepare(program: Program, machine: Machine, tagged: bool, compiler: type["Compiler"]) -> Callable[..., Value]:
+    """`main` as a Python function. With `tagged`, a float may carry the tags of derivative calls."""
     codes = {function: Code(len(function.parameters)) for function in program.functions}
     main = Code(len(program.main.parameters))
     for function, body in program.functions.items():
-        _Compiler(program, machine, codes, tagged, function).fill(codes[function], body)
-    _Compiler(program, machine, codes, tagged, None).fill(main, program.main)
-    return _roomy(lambda: machine.finish(main.body([0, *(inputs or ()), *main.template])))
+        compiler(program, machine, codes, tagged, function).fill(codes[function], body)
+    compiler(program, machine, codes, tagged, None).fill(main, program.main)
+    return lambda *inputs: _roomy(lambda: machine.finish(main.body([0, *inputs, *main.template])))
 
 
 def _roomy(work: Callable[[], Value]) -> Value:
@@ -46,7 +51,7 @@ def _gather(slots: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
     return (lambda frame: (frame[slot],)) if slots else lambda _: ()
 
 
-class _Compiler:
+class Compiler:
     """Makes the nodes of one function."""
 
     def __init__(
@@ -227,7 +232,7 @@ class _Compiler:
         group = [(self.bind(function), Code(len(function.parameters))) for function in functions]
         moves = []
         for (slot, code), function, body in zip(group, functions, bodies, strict=True):
-            inner = _Compiler(self.program, self.machine, self.codes, self.tagged, function)
+            inner = Compiler(self.program, self.machine, self.codes, self.tagged, function)
             inner.fill(code, body)
             moves += [(slot, inner.slots[named] - 1 - code.arity, self.slot(named)) for named in inner.captured]
 

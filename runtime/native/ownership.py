@@ -5,7 +5,7 @@ overwrite a cell of that type. A parameter borrows from the caller, unless a tai
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Var
@@ -15,14 +15,6 @@ from nablam.runtime.native.layout import Layout
 
 READS, WRITES = (c.Prim("!"), c.Prim(".()")), (c.Prim(":="), c.Prim(".()<-"))
 Owners = dict[Var, None]  # An ordered set.
-
-
-def tail_calls(block: Block) -> Iterator[tuple[Function, Binding]]:
-    if block.tail and isinstance(block.tail.operator, c.Call):
-        yield block.tail.operator.function, block.tail
-    elif block.tail and isinstance(block.tail.operator, c.If | c.Match):
-        for branch in block.tail.blocks:
-            yield from tail_calls(branch)
 
 
 class Ownership:
@@ -48,11 +40,11 @@ class Ownership:
             )
             written = {cell for binding in inside for cell in self._own_writes(binding)}
             self._writes.update(dict.fromkeys(component, written - self.locals))
-        self.groups = components({f: [callee for callee, _ in tail_calls(body)] for f, body in bodies.items()})
-        self.tails = {binding for body in bodies.values() for _, binding in tail_calls(body)}
+        self.groups = components({f: [callee for callee, _ in c.tail_calls(body)] for f, body in bodies.items()})
+        self.tails = {binding for body in bodies.values() for _, binding in c.tail_calls(body)}
         self.jumps: set[Binding] = set()
         for group in map(set, self.groups):
-            jumps = {b: bodies[callee] for f in group for callee, b in tail_calls(bodies[f]) if callee in group}
+            jumps = {b: bodies[callee] for f in group for callee, b in c.tail_calls(bodies[f]) if callee in group}
             self.jumps.update(jumps)
             self._settle([bodies[function] for function in group], jumps)
 
