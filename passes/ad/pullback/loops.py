@@ -59,7 +59,7 @@ class Loop:
 
         w, target, self.tapes = self.writer, self.binding.target, self.new_tapes()
         index, *states = self.scope.forward.parameters
-        w.later(self.backward, self.scope.has_work)
+        w.later(self.backward, self.scope.has_work or self.carried)  # A loop with no turn passes its adjoint on.
         if not self.generates:
             initial = dict(zip(states, self.arguments[2:], strict=True))
             final = w.fold("loop", self.step, self.ends, index, initial, lambda: w.unpack(turn(), len(states)))
