@@ -12,7 +12,7 @@ from nablam.lang import core as c
 from nablam.lang.core import Binding, Block, Function, Program
 from nablam.lang.graphs import reachable, reaching
 from nablam.lang.primitives import BARRIERS, Primitive
-from nablam.lang.types import FLOAT
+from nablam.lang.types import FLOAT, holding
 from nablam.passes.ad.boundary import ACTIVATING, CONSUMING, WITH_MARKERS
 from nablam.passes.ad.sites import is_one_of
 from nablam.passes.flow import Flow, Shape
@@ -78,7 +78,9 @@ class Activity:
         return reachable(seeds, lambda shape: edges.get(shape, ()))
 
     def floats(self, atom: c.Atom) -> list[Shape]:
-        return [shape for shape in reachable([self.flow.shape(atom)], Shape.successors) if shape.type == FLOAT]
+        """Its floats, and all that has floats inside: a part that no code takes out has no shape."""
+        has_float = holding(self.program.variants, "float")
+        return [shape for shape in reachable([self.flow.shape(atom)], Shape.successors) if has_float(shape.type)]
 
     def uses_of(self, names: Collection[str]) -> list[Binding]:
         return [binding for binding in c.walk(*self.program.bodies) if is_one_of(binding, names)]
