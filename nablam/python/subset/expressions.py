@@ -132,8 +132,7 @@ class Expressions(ABC):
                     raise Refused(f"{t.describe(code.type)} cannot be unpacked into {len(items)} values")
                 return lines + [line for pair in zip(items, parts, strict=True) for line in self.assign(*pair)]
             case ast.Subscript():
-                if any(isinstance(node, ast.Call) for node in ast.walk(target)):
-                    code = self.named(code, lines, "value")  # Python evaluates the value before the place.
+                code = self.named(code, lines, "value")  # Python evaluates the value before the place.
                 return [*lines, self.store(*self.place(target), code)]
         variable = self.variables[target]
         name, code = self.name(variable), convert(code, self.types.widen((self.key, variable), code.type))

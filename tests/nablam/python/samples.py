@@ -254,6 +254,8 @@ def order(v):
     v[step()] = step()
     v[step() - 3] += k
     k += step()
+    k = 0
+    v[k] = step()
     return v, k
 
 
