@@ -315,6 +315,15 @@ class Generator(Values):
                 body = code(gives, "let y = $ in $; y", body, write)
         return code(Type("->", (takes, gives)), f"fun ({x.text} : {takes}) -> $", body)
 
+    def operand(self, type_, scope, size):
+        """The input of a derivative, rule or checkpoint. It may come whole from another, with no code in between."""
+        if size < 0 or not type_.is_fixed or self.chance(75):
+            return self.term(type_, scope, size)
+        if scope.depth and scope.depth + 1 == self.deepest and self.chance(40):
+            f, x = self.differentiated(type_, FLOAT, scope, 0), self.term(type_, scope, 0)
+            return code(type_, "grad $ $", f, x).tagged("inner vjp", f"depth {self.deepest}")
+        return self.pick(self.custom_rule, self.custom_rule, self.checkpoint)(type_, scope, size - 1)
+
     def derivative(self, type_, scope, size):
         functions = [variable for variable, _ in scope.variables if variable.type == FUNCTION]
         if functions and self.chance(30):
@@ -336,7 +345,7 @@ class Generator(Values):
         mode = self.pick("vjp", "vjp", "vjp", "jvp", "jvp", "derivatives")
         takes, gives = self.signature(mode == "derivatives" or scope.depth > 1)
         f = self.differentiated(takes, gives, evolve(scope, in_series=scope.in_series or mode == "derivatives"), size)
-        x, features = self.term(takes, scope, 0), (f"inner {mode}", f"depth {scope.depth + 1}")
+        x, features = self.operand(takes, scope, 0), (f"inner {mode}", f"depth {scope.depth + 1}")
         if mode == "derivatives":
             return code(FLOAT, f"(derivatives $ $ 2).({self.pick(1, 2)})", f, x).tagged(*features)
         y, d = self.variable(gives, "y"), self.variable(takes if mode == "vjp" else gives, "d")
@@ -350,7 +359,7 @@ class Generator(Values):
         if not type_.is_data:
             return self.let(type_, scope, size)
         x, inside = self.variable(self.type(lambda each: each.is_data, 1), "x"), evolve(scope, can_shift=False)
-        text, argument = f"checkpoint (fun ({x.text} : {x.type}) -> $) $", self.term(x.type, scope, 0)
+        text, argument = f"checkpoint (fun ({x.text} : {x.type}) -> $) $", self.operand(x.type, scope, min(size, 0))
         if type_ != FLOAT or self.chance(60):
             return code(type_, text, self.using(x, type_, inside, size).tagged("checkpoint"), argument)
         # A second run of this one would read another value.
@@ -365,7 +374,7 @@ class Generator(Values):
             return self.let(type_, scope, size)
         if type_ == FLOAT and self.chance(50):
             f, rule = self.pick(*RULES)
-            x = self.term(Type("*", (FLOAT, FLOAT)), scope, size)
+            x = self.operand(Type("*", (FLOAT, FLOAT)), scope, size)
             return code(FLOAT, f"custom_vjp ({f}) ({rule}) $", x).tagged("custom rule")
         x, y, d_y = self.variable(self.type(lambda t: t.is_fixed, 1), "x"), self.variable(type_), self.variable(type_)
         closed, (first, second) = Scope(depth=self.deepest, quiet=True), self.split(size, 2)
@@ -379,4 +388,4 @@ class Generator(Values):
             x.type, lambda: code(FLOAT, "$ * $", self.take(d_y, FLOAT, closed, -1), self.term(FLOAT, inside, 0))
         )
         text = f"custom_vjp (fun ({x.text} : {x.type}) -> $) (fun {x.text} {y.text} {d_y.text} -> $) $"
-        return code(type_, text, body, pulled, self.term(x.type, scope, second)).tagged("custom rule", INEXACT)
+        return code(type_, text, body, pulled, self.operand(x.type, scope, second)).tagged("custom rule", INEXACT)
