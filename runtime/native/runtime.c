@@ -21,14 +21,15 @@ enum { POOLING = false };  /* Each object is a block, so that a checker sees it 
 #else
 enum { POOLING = true };
 #endif
-enum { CHUNK = 1 << 16, STACK_MARGIN = 1 << 23, STRING = 0 };
+enum { CHUNK = 1 << 16, STACK_MARGIN = 1 << 23, STRING = 0, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
 
 typedef struct Block { struct Block *next, *previous; Int size, padding; } Block;
 
 typedef struct {
     Run run;
     Block blocks;
-    Int memory, room, stack_size;
+    Block *spares[SPARE_LISTS];           /* Freed blocks. All on one list have one size. */
+    Int spared, memory, room, stack_size;
     char *stack;
     volatile sig_atomic_t interruptible;  /* False in Python, between the stacks, and while malloc holds a lock. */
     ucontext_t python, native;
@@ -107,8 +108,22 @@ EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int siz
 
 /* ---- Memory ---- */
 
+static Block *take_spare(Coroutine *self, Block **list) {
+    Block *block = *list;
+    *list = block->next, self->spared -= block->size;
+    return block;
+}
+
+/* A loop frees and makes arrays of one size. Through malloc, their pages would go to the system and back each turn. */
+static Block **spares_of(Coroutine *self, Int size) {
+    Block **list = &self->spares[size / 8 % SPARE_LISTS];
+    while (*list && (*list)->size != size) free(take_spare(self, list));
+    return list;
+}
+
 static void *new_block(Coroutine *self, Int size) {
-    Block *block = size > self->memory - self->run.held ? NULL : malloc(sizeof(Block) + size);
+    if (size > self->memory - self->run.held) return NULL;
+    Block **list = spares_of(self, size), *block = *list ? take_spare(self, list) : malloc(sizeof(Block) + size);
     if (!block) return NULL;
     *block = (Block){self->blocks.next, &self->blocks, size, 0};
     block->next->previous = block->previous->next = block;
@@ -120,7 +135,10 @@ static void free_block(Run *run, Block *block) {
     block->next->previous = block->previous;
     block->previous->next = block->next;
     run->held -= block->size;
-    free(block);
+    Coroutine *self = (Coroutine *)run;
+    Block **list = spares_of(self, block->size);
+    if (!POOLING || self->spared + block->size > MOST_SPARE) free(block);
+    else block->next = *list, *list = block, self->spared += block->size;
 }
 
 static Bool is_pooled(Int size) { return POOLING && size <= LARGEST_POOLED; }
@@ -216,6 +234,8 @@ EXPORT String *make_array(Run *run, int shape, Int length) {
 /* Free all that the last run left, cycles too. */
 EXPORT void clear(Coroutine *self) {
     while (self->blocks.next != &self->blocks) free_block(&self->run, self->blocks.next);
+    for (Block **list = self->spares; self->spared; list++)
+        while (*list) free(take_spare(self, list));
     memset(self->run.pools, 0, sizeof self->run.pools);
 }
 

@@ -84,7 +84,10 @@ class Loop:
             return [*[found.get(x, ZERO) for x in varying], *[w.prim("+.", sums[x], found[x]) for x in sums]]
 
         def run() -> list[Atom]:
-            return w.fold("loop_back", -self.step, self.ends[::-1], index, initial, turn)
+            way = (
+                -self.step if varying or not self.only_reads() else 1
+            )  # Turns that need no order go up, as vectors do.
+            return w.fold("loop_back", way, self.ends[:: way * self.step], index, initial, turn)
 
         w, scope, index = self.writer, self.scope, Var(self.scope.forward.parameters[0].name, INT)
         incoming = {x: amount or ZERO for x, amount in zip(self.carried, w.take(self.binding.target), strict=True)}

@@ -45,8 +45,6 @@ def test_every_count_comes_back(build, monkeypatch, name, ad):
     monkeypatch.setenv("CC", os.environ.get("CC", "cc -O1") + " -DNO_POOLS")
     built = build(TEXTS[name], {"ad": ad})
     holds(TEXTS[name], built.native())
-    if ad == "ref" and built.execution.left:
-        pytest.xfail("the tape of `ref` holds a closure that holds the tape, and a cycle is not freed")
     assert built.execution.left == 0
 
 
