@@ -8,7 +8,8 @@ console  Each command `$ nablam ...` or `$ uv run nablam ...`, perhaps after | o
          only if they show an error. A line `...` stands for any lines. Floats agree to 1e-9, and blank lines and
          trailing spaces do not count. Other commands are not run.
 
-Blocks of any other kind, such as `text` and `sh`, are not run.
+Blocks of any other kind, such as `text` and `sh`, are not run, but a table of `nablam compare` must have the right
+numbers of refs. Every link must lead to a file and a heading that exist.
 """
 
 import io
@@ -113,6 +114,48 @@ def test_commands(workplace, session):
         status, printed = execute(command)
         assert fits(lines(shown), lines(printed)), f"$ {command}\n{printed}"
         assert status == 0 or re.search(r"[eE]rror|^nablam: |differs", shown, re.MULTILINE), f"$ {command}\n{printed}"
+
+
+@pytest.mark.parametrize(("page", "session"), examples("text", lambda text: text.startswith("$ nablam compare")))
+def test_a_table_of_strategies(workplace, session):
+    def steady(table):
+        """The strategy, whether it agrees, and the refs that it makes."""
+        return [(row[0], row[1], row[4]) for row in map(str.split, lines(table)[1:])]
+
+    ((command, shown),) = commands(session)
+    assert steady(execute(command)[1]) == steady(shown)
+
+
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```$", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    for link in re.findall(r"\]\((?!https?:)(\S+?)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+@pytest.mark.parametrize("page", [*PAGES, *sorted((ROOT / "examples").rglob("*.md"))], ids=lambda page: page.name)
+def test_links(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_missing_file_or_heading_is_a_broken_link(tmp_path):
+    (tmp_path / "a.md").write_text("# The `top`\n[a](#the-top) [b](a.md#end) [c](b.md) [d](https://example.invalid)")
+    assert list(broken_links(tmp_path / "a.md")) == ["a.md#end", "b.md"]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
 
 
 @pytest.mark.parametrize(
