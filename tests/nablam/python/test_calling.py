@@ -226,7 +226,7 @@ def test_native_calls_and_their_faults_stay_apart_in_threads(native):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(echo, range(1, 200)))
-    assert "take_word" in m.echo.stages([1.0], "", 0)["c"].text
+    assert "give_float(" in m.echo.stages([1.0], "", 0)["c"].text
 
 
 def test_depth_needs_no_help_and_the_command_no_numpy():
