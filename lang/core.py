@@ -7,7 +7,7 @@ and each is bound once in a program. Their names are only stems for the printer.
 
 from collections.abc import Iterator
 
-from attrs import frozen
+from attrs import field, frozen
 
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.graphs import reachable
@@ -62,9 +62,13 @@ class Function:
 
 @frozen
 class Prim:
-    """A row of the table of primitives, applied to all its arguments."""
+    """A row of the table of primitives, applied to all its arguments.
+
+    `in_bounds` promises that an index is, as that of a backward pass is where the forward pass has used it.
+    """
 
     name: str
+    in_bounds: bool = field(default=False, eq=False, repr=False, kw_only=True)
 
 
 @frozen

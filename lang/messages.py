@@ -1,6 +1,8 @@
 """What control and derivatives say when they fail. The interpreter and the passes must say the same."""
 
-NO_RESET = "this `shift` has no `reset` around it (one outside a derivative call does not count)"
+NO_RESET = (
+    "this `shift` has no `reset` around it (one outside a derivative call, `custom_vjp` or `checkpoint` does not count)"
+)
 
 Mismatch = tuple[str, str]  # The text before and after two counts of floats.
 _DIFFER = " differ in their number of floats: "

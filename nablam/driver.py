@@ -60,7 +60,8 @@ def up_to(steps: Iterable[Step], until: str) -> Iterator[Step]:
             return
         names.append(step.name)
     if until != FINAL:
-        raise NoSuchStage(f"this program has no stage `{until}`; it has {', '.join(names)} and {FINAL}")
+        advice = ". Add `--pure`" if until in ("oneref", "store") else ""
+        raise NoSuchStage(f"this program has no stage `{until}`; it has {', '.join(names)} and {FINAL}{advice}")
 
 
 def steps_until(typed: Typed, options: Options, until: str = FINAL) -> Iterator[Step]:

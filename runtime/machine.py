@@ -33,7 +33,7 @@ class Machine:
     running: list[Call] = field(factory=list, init=False)  # The derivative calls that have not returned.
 
     def too_deep(self, span: Span) -> Error:
-        hint = "if it does end, raise the limit with `--max-depth`"
+        hint = "if it does end, raise the limit with `--max-depth`, or `:set max-depth` in the REPL"
         return Error("runtime", f"the recursion is more than {self.max_depth:,} calls deep", span, hint)
 
     def finish(self, result: Value) -> Value:

@@ -45,6 +45,8 @@ def _essential(program: Program) -> list[Binding]:
         match binding.operator, binding.arguments:
             case c.Prim("/" | "mod"), (_, Const(divisor)):
                 return divisor == 0
+            case c.Prim(".()", in_bounds=True), _:
+                return False
             case c.Prim(name), _:
                 return PRIMITIVES[name].effect >= Effect.FAILS
             case c.Call(function), _:

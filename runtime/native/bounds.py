@@ -35,6 +35,7 @@ class Hoisting:
         self.body, self.text, self.ownership = body, text, ownership
         self.conditions: dict[str, None] = {}
         self.safe: set[Binding] = set()
+        self.promised = False  # Whether an access that needs no check has an index of that form.
         self.known: dict[Atom, str] = dict.fromkeys(c.variables(body), "")  # Empty if it follows no rule.
         self.tests: dict[Atom, tuple[str, str]] = {}
         self.written = {cell for binding in body.bindings for cell in ownership.writes(binding)}
@@ -100,7 +101,10 @@ class Hoisting:
     def _value(self, binding: Binding, a: str, b: str, ends: tuple[str, str]) -> str:
         varying, first = (TURN in a) + (TURN in b), binding.arguments[0]
         match binding.operator:
-            case c.Prim(".()" | ".()<-" as name):
+            case c.Prim(".()" | ".()<-" as name, in_bounds=in_bounds):
+                if in_bounds:  # It may be so only where the loop has a turn, so nothing is read ahead.
+                    self.promised = True
+                    return ""
                 indices = ", ".join(b.replace(TURN, end) for end in ends)
                 self.conditions[f"SPANS({a}, {indices})" if varying else f"WITHIN({a}, {b})"] = None
                 self.safe.add(binding)

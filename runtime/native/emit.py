@@ -373,10 +373,11 @@ class _Emitter:
         with self.names.scope():
             self.declare(body.parameters[0], "i")
             i, closing = self.texts[body.parameters[0]], "}"
-            if not array:
+            within = hoisting.promised or (array and hoisting.safe)  # Then it cannot run to the largest int.
+            if within and low == "0" and not down and ("=", "0L") in hoisting.tests.values():
+                head, closing = f"PEEL({i}, {ends[0] if array else f'{high} + 1'},", "})"
+            elif not array:
                 head = f"FOR_{'DOWN' if down else 'UP'}({i}, {', '.join(ends)})"
-            elif hoisting.safe and ("=", "0L") in hoisting.tests.values():
-                head, closing = f"PEEL({i}, {ends[0]},", "})"
             else:
                 head = f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)"
             with self.hoisted_loop(hoisting, head, closing):
@@ -440,7 +441,8 @@ class _Emitter:
         cell = whole if container in self.ownership.locals else f"{whole}->value"
         if name[0] == ".":
             index, check = self.bare(binding.arguments[1]), "CHECK_HOISTED" if binding in self.hoisted else "CHECK"
-            self.line(f"{check}({self.at(binding)}, {whole}, {index});")
+            if not (isinstance(binding.operator, c.Prim) and binding.operator.in_bounds):
+                self.line(f"{check}({self.at(binding)}, {whole}, {index});")
             cell = f"{whole}->items[{index}]"
         if name in ("!", ".()"):
             if self.ownership.is_owned(target):

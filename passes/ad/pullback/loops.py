@@ -10,7 +10,7 @@ from nablam.lang.core import NOTHING, Atom, Binding, Const, Var
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT, INT, array_of
 from nablam.passes.ad.pullback.places import ZERO, Leaf, adjoint_name
-from nablam.passes.ad.pullback.residuals import Role
+from nablam.passes.ad.pullback.residuals import READ_AGAIN, Role
 from nablam.passes.ad.pullback.scopes import Scopes
 
 
@@ -75,7 +75,7 @@ class Loop:
         """It carries the adjoints of the states that a turn changes, and sums for outer variables."""
 
         def load(value: Var) -> Atom:
-            return w.open(w.prim(".()", self.tapes[value], self.position(index)), value)
+            return w.open(w.emit(READ_AGAIN, [self.tapes[value], self.position(index)], w.slot(value)), value)
 
         def turn() -> list[Atom]:
             values = [w.named(scope.name_of(value), partial(load, value)) for value in self.tapes]

@@ -9,10 +9,10 @@ from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Var
 from nablam.lang.diagnostics import Span
 from nablam.lang.rewrite import Build
-from nablam.lang.types import FLOAT, INT, Type, array_of, ref_of
+from nablam.lang.types import FLOAT, INT, UNIT, Type, array_of, ref_of
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.pullback.layout import Layout, adjoint_type, boxed_type
-from nablam.passes.ad.pullback.residuals import Residuals, Role
+from nablam.passes.ad.pullback.residuals import READ_AGAIN, WRITE_AGAIN, Residuals, Role
 from nablam.passes.flow import Shape
 from nablam.passes.loops import LoopBuilder
 
@@ -82,11 +82,11 @@ class Places(LoopBuilder):
                 )
 
     def peek(self, home: Home) -> list[Atom]:
-        held = self.prim("!" if len(home) == 1 else ".()", *home)
+        held = self.emit(c.Prim("!") if len(home) == 1 else READ_AGAIN, home, home[0].type.arguments[0])
         return self.unpack(held, len(held.type.arguments) or 1)
 
     def poke(self, home: Home, amounts: Sequence[Atom]) -> Atom:
-        return self.prim(":=" if len(home) == 1 else ".()<-", *home, self.pack(amounts))
+        return self.emit(c.Prim(":=") if len(home) == 1 else WRITE_AGAIN, [*home, self.pack(amounts)], UNIT)
 
     def accumulate(self, home: Home, amounts: Amounts, offset: int = 0) -> None:
         if any(amounts):

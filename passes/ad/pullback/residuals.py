@@ -6,12 +6,15 @@ Each binding is redone at most once, by the backward pass of its own block, so t
 from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
 
+from attrs import evolve
+
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.passes.simplify.dead import sweep
 
 _CHEAP = {"+", "-", "*", "/", "mod", "~-", "abs", "min", "max", "not", "=", "<>", "<", "<=", ">", ">=", "Array.length"}
 _CHEAP |= {"+.", "-.", "*.", "/.", "~-.", "times", "abs_float", "min.", "max.", "float_of_int", "stop_gradient"}
+READ_AGAIN, WRITE_AGAIN = c.Prim(".()", in_bounds=True), c.Prim(".()<-", in_bounds=True)
 LARGEST_REDONE = 24  # Bindings in a branch or a comprehension.
 
 
@@ -56,7 +59,7 @@ class Residuals:
             for variable in needs:
                 if binding := redone.pop(variable, None):
                     provide(_inputs(binding))
-                    bindings.append(binding)
+                    bindings.append(_again(binding))
 
         for binding in backward.bindings:
             provide(_inputs(binding))
@@ -79,6 +82,11 @@ class Residuals:
             if target in needed:
                 saved |= dict.fromkeys(sources[target])
         return saved, {binding.target: binding for binding in forward.bindings if binding.target not in saved}
+
+
+def _again(binding: Binding) -> Binding:
+    blocks = tuple([evolve(block, bindings=tuple(map(_again, block.bindings))) for block in binding.blocks])
+    return evolve(binding, operator=READ_AGAIN if binding.operator == READ_AGAIN else binding.operator, blocks=blocks)
 
 
 def _inputs(binding: Binding) -> Iterator[Var]:
