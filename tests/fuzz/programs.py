@@ -182,7 +182,7 @@ class Generator(Values):
     # Loops and recursion carry a value of any type, and end with a term that uses it.
 
     def turns(self, scope):
-        return self.pick(*"22223331", "0", *scope.ints[-1:] * 4, *["(Array.length Sys.argv + 1)"] * 2)
+        return self.pick(*"222233310", *scope.ints[-1:] * 4, *[f"(Array.length Sys.argv {n})" for n in ("+ 1", "- 1")])
 
     def bounds(self, scope):
         return self.pick("0 to {} - 1", "1 to {}", "{} - 1 downto 0").format(self.turns(scope))
@@ -194,7 +194,9 @@ class Generator(Values):
         steps = text.count("$") - 1
         shares, inside = self.split(size, steps), scope.counting(i)
         children = [self.using(v, carried, inside, share).tagged(feature) for share in shares]
-        if any(variable.type.offers(UNIT) for variable, _ in inside.bind(v).variables) and self.chance(40):
+        if self.chance(15):  # A step that forgets the value before it.
+            children[0] = self.term(carried, self.pick(Scope(), inside), -1).tagged(feature)
+        elif any(variable.type.offers(UNIT) for variable, _ in inside.bind(v).variables) and self.chance(40):
             children[0] = code(carried, "$; $", self.leaf(UNIT, inside.bind(v), 0), children[0])
         names = {"v": v.text, "i": i, "r": self.name("r"), "go": self.name("go"), "n": self.turns(scope)}
         loop = code(carried, text.format(**names, bounds=self.bounds(scope)), self.term(carried, scope, 0), *children)

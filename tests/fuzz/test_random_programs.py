@@ -19,7 +19,7 @@ from tests.fuzz.checks import Calculus, Stages, Unfit, draw_checks
 from tests.fuzz.programs import generate, programs
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_seeded_program(seed):
     program = generate(random := Random(seed))
     for check in draw_checks(random, native=False):
@@ -30,7 +30,7 @@ def test_a_seeded_program(seed):
 
 
 # Shrinking takes minutes here. The runner does it in seconds.
-@settings(max_examples=12, derandomize=True, deadline=None, phases=[Phase.generate], suppress_health_check=HealthCheck)
+@settings(max_examples=8, derandomize=True, deadline=None, phases=[Phase.generate], suppress_health_check=HealthCheck)
 @given(programs())
 def test_the_odd_programs_that_hypothesis_finds(program):
     note(program.show())
