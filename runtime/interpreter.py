@@ -4,6 +4,7 @@ Each binding becomes a Python closure once, with its variables resolved to slots
 its callee to a loop in the caller. Other calls nest on Python's own stack, which from 3.11 on lives in the heap.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import assert_never
@@ -15,8 +16,10 @@ from nablam.lang.primitives import BARRIERS, PRIMITIVES
 from nablam.lang.types import FLOAT
 from nablam.runtime import loops
 from nablam.runtime.machine import Machine
-from nablam.runtime.operations import primitive_node
+from nablam.runtime.operations import adding_node, primitive_node
 from nablam.runtime.values import Capture, Closure, Code, Frame, Node, Value
+
+_ADDING = (c.Prim(".()"), c.Prim("+."), c.Prim(".()<-"))
 
 
 def run(program: Program, machine: Machine, inputs: Sequence[Value] | None = None) -> Value:
@@ -63,7 +66,7 @@ class Compiler:
         self.captured: list[c.Var | Function] = []
 
     def fill(self, code: Code, body: Block) -> None:
-        self.code = code
+        self.code, self.uses = code, Counter(c.uses(body))
         for parameter in body.parameters:
             self.bind(parameter)
         code.body = self.block(body, tail=True)
@@ -92,12 +95,14 @@ class Compiler:
         return self.bind(used)
 
     def block(self, block: Block, tail: bool) -> Node:
-        bindings = block.bindings[:-1] if block.tail else block.bindings
-        steps = []
-        for binding in bindings:
-            node = self.node(binding, tail=False)
+        bindings, steps, position = block.bindings, [], 0
+        while position < len(bindings):
+            node, count = self.fused(bindings[position : position + 3]) or (None, 1)
+            position += count
+            binding = bindings[position - 1]
+            node = node or self.node(binding, tail and binding is block.tail)
             steps.append((self.bind(binding.target), node))
-        last: Node = self.node(block.tail, tail) if block.tail else itemgetter(self.slot(block.result))
+        last: Node = steps.pop()[1] if block.tail else itemgetter(self.slot(block.result))
         if not steps:
             return last
 
@@ -118,6 +123,17 @@ class Compiler:
             return go_on
 
         return sequence
+
+    def fused(self, bindings: Sequence[Binding]) -> tuple[Node, int] | None:
+        """One node for `a.(i) <- a.(i) + x`, of which a backward pass is full, and how many bindings that is."""
+        if len(bindings) < 3 or self.tagged or self.machine.trap_nan or self.machine.counts is not None:
+            return None
+        read, add, write = bindings
+        if (read.operator, add.operator, write.operator) != _ADDING or add.arguments[0] is not read.target:
+            return None
+        if write.arguments != (*read.arguments, add.target) or self.uses[read.target] + self.uses[add.target] > 2:
+            return None
+        return adding_node([self.slot(atom) for atom in (*read.arguments, add.arguments[1])], read.span), 3
 
     def node(self, binding: Binding, tail: bool) -> Node:
         operator, span = binding.operator, binding.span

@@ -48,6 +48,17 @@ def primitive_node(row: Primitive, slots: Sequence[int], span: Span, machine: Ma
     return trapping(node, row, slots, span, machine) if machine.trap_nan and row.partials else node
 
 
+def adding_node(slots: Sequence[int], span: Span) -> Node:
+    array, index, amount = slots
+
+    def add_in_place(frame: Frame) -> None:
+        if not 0 <= frame[index] < len(frame[array]):
+            raise _out_of_bounds(frame[array], frame[index], span)
+        frame[array][frame[index]] += frame[amount]
+
+    return add_in_place
+
+
 def _tagged_node(plain: Node, row: Primitive, slots: Sequence[int], span: Span) -> Node:
     a, b = slots[0], slots[-1]
     slow = _general_node(lambda *operands: tagged.apply(row, operands), slots, span)

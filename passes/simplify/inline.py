@@ -135,6 +135,8 @@ class Inliner(Rewriter):
                 return self.made_by("-.", a, b)
             case "+", [_, Const(k)], [Binding(operator=c.Prim("-"), arguments=[n, Const(j)]), _] if k == j:
                 return n
+            case "*", [Const(0), _], _:
+                return arguments[0]
             case "=", [a, b], _ if a is b and a.type == INT:
                 return Const(True)
             case "max" | "<=", [Const(0), n], _ if n.type == INT and (_NATURAL, n) in self.available:

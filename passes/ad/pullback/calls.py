@@ -104,7 +104,7 @@ class Calls:
             if not tail or not (callee in self.circles.get(function, ()) or isinstance(tail.operator, c.If | c.Match)):
                 result = w.body(block)
                 return w.pack([result, finish(path, [result], [block.result], [self.result_width(function)])])
-            w.body(Block((), block.bindings[:-1], NOTHING))
+            w.body(Block(block.parameters, block.bindings[:-1], NOTHING))
             w.span, arguments = tail.span, w.arguments(tail)
             if callee:
                 back = finish(path, arguments, tail.arguments, self.widths(callee))

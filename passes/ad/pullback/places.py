@@ -68,6 +68,17 @@ class Places(LoopBuilder):
             return self.parts[whole][index]
         return self.having(Role.OPTIONAL, super().field(whole, index, name))
 
+    def split(self, variable: Var, atom: Atom) -> Atom:
+        """Take an array and its shadow apart where they are bound, and so outside the loops that use them."""
+        if atom not in self.parts and self.layout.is_shadowed(self.flow.shape(variable)):
+            self.parts[atom] = [self.field(atom, 0, variable.name), self.field(atom, 1, adjoint_name(variable))]
+        return atom
+
+    def body(self, block: Block) -> Atom:
+        for parameter in block.parameters:
+            self.split(parameter, self.atom(parameter))
+        return super().body(block)
+
     # ---- Adjoints ----
 
     def take(self, variable: Var) -> Amounts:

@@ -42,8 +42,13 @@ class _Reverser(Scopes):
         return evolve(super().signature(function, body), result=self.layout.type(self.flow.result(function)))
 
     def binding(self, binding: Binding) -> Atom:
-        operator, target = binding.operator, binding.target
+        target = binding.target
         self.later(lambda: self.take(target), self.width(target))  # What no step takes is the adjoint of a constant.
+        start, result = len(self.bindings), self.operation(binding)
+        return self.split(target, result) if any(b.target is result for b in self.bindings[start:]) else result
+
+    def operation(self, binding: Binding) -> Atom:
+        operator, target = binding.operator, binding.target
         match operator:
             case c.Prim(name) if name in MARKERS:
                 return self.marker(name, binding)
