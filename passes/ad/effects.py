@@ -34,20 +34,29 @@ def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, st
         return {}
     flow = Flow(program, WITH_MARKERS)
     late = _Ages(flow, region, sites.values()).late_writes()
+    captured = within([shape for root in roots for shape in flow.parameters(root)])
+    escaping = within([part for shape in flow.written_by(roots) & captured.keys() for part in shape.successors()])
 
     def obstacle(site: Binding, f: Function) -> str:
         for b in c.walk(*reach([f]).values()):
             name = b.operator.name if isinstance(b.operator, c.Prim) else None
             if name and name not in BARRIERS and WITH_MARKERS[name].effect is Effect.WORLD:
                 return f"it does input or output at {b.span}"
-        shapes, names = flow.parameters(f), names_in([f.result])
-        # The result is copied, which shows only if one array may be in it twice.
+        shared, names = within(flow.parameters(f)), names_in([f.result])
+        # The result is copied, which shows only if an array in it is one of those, or may be in it twice.
+        result = within([flow.shape(site.target)])
         if names.count("array") > 1 or not program.variants.keys().isdisjoint(names):
-            shapes.append(flow.shape(site.target))
-        write = next((late[shape] for shape in reachable(shapes, Shape.successors) if shape in late), None)
-        return f"a cell that it shares is written at {write.span}" if write else ""
+            shared |= result
+        if write := next((late[shape] for shape in shared if shape in late), None):
+            return f"a cell that it shares is written at {write.span}"
+        outlives = any(shape.written and shape in shared and shape in escaping for shape in result)
+        return "its result may share an array that outlives the derivative call" if outlives else ""
 
     return {site: obstacle(site, f) for site, f in sites.items()}
+
+
+def within(shapes: list[Shape]) -> dict[Shape, None]:
+    return reachable(shapes, Shape.successors)
 
 
 class _Ages:
