@@ -6,6 +6,7 @@ every function. The order of the bindings is the order of evaluation.
     f (x * x) + 1.0    becomes    let mul = x * x in let f_result = f mul in f_result + 1.0
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import assert_never
@@ -13,6 +14,7 @@ from typing import assert_never
 from nablam.lang import core as c
 from nablam.lang import syntax as s
 from nablam.lang.core import NOTHING, Atom, Const, Function, Var
+from nablam.lang.names import Names
 from nablam.lang.patterns import ROOT, Decision, Equals, Failure, Leaf, Length, Place, Switch, Tag, Test, decide, leaves
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.rewrite import Build, Builder
@@ -46,7 +48,7 @@ def _origin(statement: s.Statement) -> str:
 class Converter(Builder):
     def __init__(self, variants: Variants) -> None:
         super().__init__()
-        self.variants = variants
+        self.variants, self.lambdas = variants, Names()
         self.meanings: dict[Var, Atom | Function] = {}
         self.origin = ""
         self.enclosing = "main"
@@ -90,7 +92,7 @@ class Converter(Builder):
                 self.destructure(pattern, parameter)
             return self.term(body)
 
-        outer, self.enclosing = self.enclosing, function.name.removesuffix("_fun")
+        outer, self.enclosing = self.enclosing, re.sub(r"_fun(_\d+)?$", "", function.name)
         block = self.build(build, parameters)
         self.enclosing = outer
         return block
@@ -134,7 +136,8 @@ class Converter(Builder):
                 count = len(self.variants[term.type.name].constructors[tag].fields)
                 return self.construct(term.type, tag, *(self.parts(self.value(argument), count) if argument else ()))
             case s.Lambda():
-                function = self.signature(f"{self.enclosing}_fun", term)
+                # Numbered now, so that a lambda and its constructor have one number in every dump.
+                function = self.signature(self.lambdas.fresh(f"{self.enclosing}_fun"), term)
                 self.define(function, self.function_body(function, term))
                 return self.closure(function)
             case s.Match(scrutinee, cases):

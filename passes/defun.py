@@ -14,6 +14,7 @@ becomes
 The sets come from the flow analysis, not from the types: two `float -> float` that never meet get two variants.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -181,7 +182,7 @@ def _set_name(shape: Shape) -> str:
     if len(shape.lambdas) != 1:
         return "fn"
     ((function, _),) = shape.lambdas
-    return f"{_stem(function).removesuffix('_fun')}_fn"
+    return re.sub(r"(_fun(_\d+)?)?$", "_fn", _stem(function), count=1)
 
 
 def _stem(function: Function) -> str:
