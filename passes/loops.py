@@ -49,15 +49,24 @@ class LoopBuilder(Rewriter):
                 following = body()
                 return self.call(loop, self.prim("+" if step > 0 else "-", index, Const(1)), *following)
 
-            return self.branch(self.prim(">" if step > 0 else "<", index, last), lambda: self.pack([*states]), go_on)
+            return self.branch(self.prim(test, index, bound), lambda: self.pack([*states]), go_on)
 
         first, last = ends
         if not states:
             self.emit(c.For(step), [first, last], UNIT, [self.build(lambda: self.pack(body()), [index])])
             return []
+        test, bound = ">" if step > 0 else "<", last
+        if not any(map(is_modest, ends)):  # The index may wrap, so it cannot be trusted to pass `last`.
+            empty = self.prim(test, first, last)
+            test, bound = "=", self.branch(empty, lambda: first, lambda: self.prim("+", last, Const(step)))
         result = tuple_of([state.type for state in states])
         final = self.call(self.recursive(name, [index, *states], result, turn), first, *states.values())
         return [final] if len(states) == 1 else [self.field(final, i, state.name) for i, state in enumerate(states)]
+
+
+def is_modest(bound: Atom) -> bool:
+    """Whether it is a constant so small that a loop from it or to it cannot count to where ints wrap."""
+    return isinstance(bound, Const) and isinstance(bound.value, int) and abs(bound.value) < 2**32
 
 
 def is_loop(binding: Binding) -> bool:

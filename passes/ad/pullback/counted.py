@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Var
-from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import INT, tuple_of
+from nablam.lang.types import tuple_of
 from nablam.passes.loops import Fold
 from nablam.passes.simplify.inline import is_pure
 
+ENDLESS = 2**62  # Turns.
 _NEGATED = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _SWAPPED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
@@ -93,9 +93,8 @@ class _Writer(Rewriter):
         if loop.relation == "<":
             bound = bound if isinstance(bound, Const) else self.prim("max" if up else "min", first, bound)
             return self.prim("-", bound, Const(loop.step))
-        assert bound.type == INT
         return self.branch(
             self.prim("<=" if up else ">=", first, bound),
             lambda: self.prim("-", bound, Const(loop.step)),
-            lambda: Const(LARGEST_INT if up else SMALLEST_INT),
+            lambda: self.prim("+", first, Const(loop.step * ENDLESS)),
         )

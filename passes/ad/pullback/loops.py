@@ -42,9 +42,18 @@ class Loop:
         return index if isinstance(low, Const) and low.value == 0 else self.writer.prim("-", index, low)
 
     def new_tapes(self) -> dict[Var, Atom]:
+        def turns() -> Atom:
+            return w.prim("+", self.position(high), Const(1))
+
         w, count, tapes = self.writer, self.arguments[0], {}
+        low, high = self.ends[:: self.step]
         if self.scope.saved and not self.generates:
-            count = w.prim("max", Const(0), w.prim("+", self.position(self.ends[:: self.step][1]), Const(1)))
+            plain = isinstance(low, Const) and low.value in (0, 1)  # Then an empty loop's count cannot wrap.
+            count = (
+                w.prim("max", Const(0), turns())
+                if plain
+                else w.branch(w.prim("<=", low, high), turns, lambda: Const(0))
+            )
         for value in self.scope.saved:
             slot, name = w.slot(value), self.scope.name_of(value).removesuffix("_tape") + "_tape"
             tapes[value] = w.emit(c.Prim("Array.make"), [count, w.fill(slot, None)], array_of(slot), name=name)
