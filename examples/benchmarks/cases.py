@@ -112,10 +112,10 @@ def strategies(bench: Bench, sizes: Mapping[str, int] = TIMED_SIZES) -> Table:
             path = Path(folder, f"{name}.nab")
             path.write_text(first_order.program(name), encoding="utf-8")
             *gradient, _ = map(float, execute(*NABLAM, "run", path, n, "gradient", "--until", "mono")[0].split())
-            slow, fast = (
-                bench.nablam(str(path), n, "gradient", "--ad", ad, expect=gradient).seconds
-                for ad in ("ref", "pullback")
-            )
+            # In turn, so that a machine whose speed drifts treats both alike.
+            once, turns = bench._replace(repeats=1), ("ref", "pullback") * bench.repeats
+            seconds = [once.nablam(str(path), n, "gradient", "--ad", ad, expect=gradient).seconds for ad in turns]
+            slow, fast = min(seconds[::2]), min(seconds[1::2])
             yield name, f"{n:,}", f"{slow:.2f} s", f"{fast:.2f} s", f"{slow / fast:.1f}", at_least(slow / fast, 2)
 
 
