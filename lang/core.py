@@ -5,7 +5,7 @@ walk the operators that it is not about without naming them. Variables and funct
 and each is bound once in a program. Their names are only stems for the printer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from attrs import field, frozen
 
@@ -265,10 +265,16 @@ def all_functions(program: Program) -> dict[Function, Block]:
     return found
 
 
+def reached_from(program: Program, roots: Iterable[Function]) -> dict[Function, Block]:
+    """The top-level functions among `roots` and all that they mention."""
+    bodies = program.functions
+    found = reachable(roots, lambda f: mentions(bodies[f]) if f in bodies else ())
+    return {function: bodies[function] for function in found if function in bodies}
+
+
 def prune(program: Program) -> Program:
     """The program without the functions and types that `main` does not reach."""
-    bodies = program.functions
-    reached = reachable(mentions(program.main), lambda f: mentions(bodies[f]) if f in bodies else ())
-    functions = {function: body for function, body in bodies.items() if function in reached}
+    reached = reached_from(program, mentions(program.main))
+    functions = {function: body for function, body in program.functions.items() if function in reached}
     types = {variable.type for variable in variables(*functions.values(), program.main)}
     return Program(used_variants(program.variants, types), functions, program.main)

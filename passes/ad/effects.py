@@ -22,13 +22,7 @@ _CHECKPOINT = c.Prim("checkpoint")
 
 def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, str]:
     """For each checkpoint that `roots` reach, why it cannot recompute. The text is empty if it can."""
-    bodies, closures = program.functions, operands(program)
-
-    def reach(functions: Collection[Function]) -> dict[Function, Block]:
-        found = reachable(functions, lambda f: c.mentions(bodies[f]) if f in bodies else ())
-        return {f: bodies[f] for f in found if f in bodies}
-
-    region = reach(roots)
+    region, closures = c.reached_from(program, roots), operands(program)
     sites = {b: function_of(closures[b.arguments[0]]) for b in c.walk(*region.values()) if b.operator == _CHECKPOINT}
     if not sites:
         return {}
@@ -38,7 +32,7 @@ def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, st
     escaping = within([part for shape in flow.written_by(roots) & captured.keys() for part in shape.successors()])
 
     def obstacle(site: Binding, f: Function) -> str:
-        for b in c.walk(*reach([f]).values()):
+        for b in c.walk(*c.reached_from(program, [f]).values()):
             name = b.operator.name if isinstance(b.operator, c.Prim) else None
             if name and name not in BARRIERS and WITH_MARKERS[name].effect is Effect.WORLD:
                 return f"it does input or output at {b.span}"

@@ -17,7 +17,7 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Function, Program, Var
-from nablam.lang.graphs import reachable, reaching
+from nablam.lang.graphs import reaching
 from nablam.lang.primitives import BARRIERS, RULES, Primitive
 from nablam.lang.types import UNIT, tuple_of
 from nablam.passes.ad.activity import Activity, entries_of, inside_of
@@ -44,8 +44,7 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
     flow, closures = activity.flow, operands(trial)
 
     def captures(f: Function) -> bool:
-        reached = reachable([f], lambda g: c.mentions(trial.functions[g]) if g in trial.functions else ())
-        bodies = {g: trial.functions[g] for g in reached if g in trial.functions}
+        bodies = c.reached_from(trial, [f])
         tainted = reaching(activity.spread(activity.active, bodies), activity.parts)
         return flow.result(f) in tainted or any(
             flow.shape(argument) in tainted
