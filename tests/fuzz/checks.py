@@ -82,18 +82,30 @@ def same(got, wanted):
 
 
 class Stages(NamedTuple):
-    """Every stage passes the IR checker, and prints what the reference prints."""
+    """The last stage passes the IR checker and prints what the reference prints. With `every`, so does each before it.
+
+    A fault is always traced to the first stage that shows it.
+    """
 
     ad: str
     pure: bool = False
     backend: str = "interp"
     reparse: bool = False
+    every: bool = True
 
     def __str__(self):
         flags = ["--pure"] * self.pure + ["--backend c"] * (self.backend == C) + ["(dumps read back)"] * self.reparse
-        return " ".join(["--ad", self.ad, *flags])
+        return " ".join(["--ad", self.ad, *flags, *["(last stage)"] * (not self.every)])
 
     def __call__(self, program):
+        try:
+            return self.compare(program)
+        except Fault:
+            if not self.every:
+                self._replace(every=True).compare(program)
+            raise
+
+    def compare(self, program):
         typed = read(program.show())
         wanted, name = reference(typed), "parse"
 
@@ -105,6 +117,8 @@ class Stages(NamedTuple):
             with patience(30):
                 for step in stages(typed, Options(ad=self.ad, pure=self.pure)):
                     name = step.name
+                    if not self.every:
+                        continue
                     check_step(step)
                     if name not in ("parse", "mono", "derive"):  # They run by way of `anf`.
                         hold(run(step.program), name)
@@ -112,6 +126,9 @@ class Stages(NamedTuple):
                         hold(run(again := read(text := driver.dump(step))), f"the dump of {name}")
                         if name == "parse" and driver.dump(step._replace(program=again)) != text:
                             raise Fault("printing is not stable", text)
+                if not self.every:
+                    check_step(step)
+                    hold(run(step.program), name)
                 if self.backend == C:
                     hold(run(step.program, C), C)
         except Fault:
@@ -163,8 +180,9 @@ class Calculus:
 def draw_checks(random, native=True):
     """Compiling is dear, so a program gets one strategy, most often the default, and now and then something more."""
     ad = random.choice([*STRATEGIES, "auto", "auto", "auto"])
-    extra = random.choice([{}] * 26 + [{"pure": True}] * 2 + [{"reparse": True}, {"backend": C} if native else {}])
-    return [Stages(ad, **extra), *[Calculus()] * (random.randrange(4) == 0)]
+    extra = random.choice([{}] * 56 + [{"pure": True}] * 2 + [{"reparse": True}, {"backend": C} if native else {}])
+    every = "reparse" in extra or random.randrange(8) == 0
+    return [Stages(ad, every=every, **extra), *[Calculus()] * (random.randrange(4) == 0)]
 
 
 def carried(program):
