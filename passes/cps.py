@@ -20,10 +20,10 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Pro
 from nablam.lang.graphs import reaching
 from nablam.lang.messages import NO_RESET
 from nablam.lang.primitives import BARRIERS
-from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import BOOL, CONS, NIL, UNIT, Type, arrow, list_of, uncurry
-from nablam.passes.flow import PARAMETER, RESULT, Flow, Retyper, Shape
+from nablam.passes.flow import PARAMETER, RESULT, Flow, Shape
 from nablam.passes.loops import is_loop, loops_to_functions
+from nablam.passes.retype import Reshaper, Retyper
 
 # Code in continuation-passing style: given the continuation and the flag, it emits itself.
 Passing = Callable[[Atom, Atom], Atom]
@@ -33,9 +33,7 @@ def convert_to_cps(program: Program) -> Program:
     analysis = _Analysis(program)
     if loops := {binding for binding in analysis.serious if is_loop(binding)}:
         analysis = _Analysis(loops_to_functions(program, loops))
-    converter = _Converter(analysis)
-    converted = converter.program(analysis.flow.program)
-    return c.prune(Program(converter.types.variants, converted.functions, converted.main))
+    return c.prune(_Converter(analysis).program(analysis.flow.program))
 
 
 class _Analysis:
@@ -53,21 +51,20 @@ class _Analysis:
         found = reaching([b for b in c.walk(*program.bodies) if b.operator == c.Prim("shift")], graph)
         self.shifting = {function for function in found if isinstance(function, Function)}
         self.serious = {binding for binding in found if isinstance(binding, Binding)}
-        shapes = flow.all_shapes()
         self.passing = {
             shape
-            for shape in shapes
+            for shape in flow.parts
             if any(f in self.shifting and given == len(f.parameters) - 1 for f, given in shape.lambdas)
         }
-        self.changed = reaching(self.passing, {shape: list(shape.successors()) for shape in shapes})
 
 
-class _Converter(Rewriter):
+class _Converter(Reshaper):
     def __init__(self, analysis: _Analysis) -> None:
-        super().__init__()
-        self.flow, self.shifting, self.serious = analysis.flow, analysis.shifting, analysis.serious
-        self.passing = analysis.passing
-        self.types = Retyper(self.flow, analysis.changed.__contains__, self.passing_type, self.flow.program.variants)
+        flow = analysis.flow
+        self.shifting, self.serious, self.passing = analysis.shifting, analysis.serious, analysis.passing
+        super().__init__(
+            Retyper(flow, flow.around(self.passing).__contains__, self.passing_type, flow.program.variants)
+        )
         self.enclosing = Function("main", (), UNIT, origin="main")
 
     def passing_type(self, shape: Shape) -> Type | None:
@@ -76,11 +73,8 @@ class _Converter(Rewriter):
         parameter, result = (self.types.type(shape.item(side)) for side in (PARAMETER, RESULT))
         return arrow([parameter, arrow([result], UNIT), BOOL], UNIT)
 
-    def type_of(self, variable: Var) -> Type:
-        return self.types.type(self.flow.shape(variable))
-
     def signature(self, function: Function, body: Block) -> Function:
-        direct = evolve(super().signature(function, body), result=self.types.type(self.flow.result(function)))
+        direct = super().signature(function, body)
         if function not in self.shifting:
             return direct
         return evolve(direct, parameters=(*direct.parameters, arrow([direct.result], UNIT), BOOL), result=UNIT)

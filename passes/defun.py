@@ -18,15 +18,13 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from attrs import evolve
-
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import reaching
 from nablam.lang.primitives import BARRIERS, DERIVATIVES
-from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import Constructor, Type, Variant, holding, uncurry
-from nablam.passes.flow import PARAMETER, RESULT, Flow, Lambda, Retyper, Shape
+from nablam.passes.flow import PARAMETER, RESULT, Flow, Lambda, Shape
+from nablam.passes.retype import Reshaper, Retyper
 
 
 def defunctionalize(program: Program) -> Program:
@@ -58,11 +56,9 @@ def _close_recursive_sets(flow: Flow, has_function: Callable[[Type], bool]) -> N
             pending.append(shape)
 
 
-class _Defunctionalizer(Rewriter):
+class _Defunctionalizer(Reshaper):
     def __init__(self, flow: Flow, has_function: Callable[[Type], bool]) -> None:
-        super().__init__()
-        self.flow = flow
-        self.types = Retyper(flow, lambda shape: has_function(shape.type), self.set_type, flow.program.variants)
+        super().__init__(Retyper(flow, lambda shape: has_function(shape.type), self.set_type, flow.program.variants))
         self.tags: dict[Shape, dict[Lambda, int]] = {}  # The closures of each set that the program really makes.
         self.applies: dict[tuple[Shape, int], Function] = {}
         self.arms: dict[tuple[Shape, int], list[Block]] = {}
@@ -96,12 +92,6 @@ class _Defunctionalizer(Rewriter):
         return Constructor(
             name if name[:1].isupper() else f"F{name}", self.functions[function].parameters[:given], function.span
         )
-
-    def type_of(self, variable: Var) -> Type:
-        return self.types.type(self.flow.shape(variable))
-
-    def signature(self, function: Function, body: Block) -> Function:
-        return evolve(super().signature(function, body), result=self.types.type(self.flow.result(function)))
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target

@@ -1,18 +1,18 @@
-"""Flow analysis: which values can meet, by unification. `defun` and `ad` both rewrite types by its answer.
+"""Flow analysis: which values can meet, by unification. `retype` rewrites a program by its answer.
 
 Every variable gets a *shape*, a graph that mirrors its type. Where a value moves, the two shapes become one. A
 function's shape lists the lambdas that flow into it. Floats are the exception: a float is copied, so it flows one
 way, along an edge. A shape's parts are made when first needed, so a large type costs only what the program uses.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
-from nablam.lang.graphs import reachable
-from nablam.lang.names import Names
+from nablam.lang.graphs import reachable, reaching
 from nablam.lang.primitives import PRIMITIVES, Primitive
-from nablam.lang.types import BUILTIN_VARIANTS, CONS, FLOAT, SCALARS, Constructor, Type, Variant, Variants, uncurry
+from nablam.lang.types import BUILTIN_VARIANTS, CONS, FLOAT, SCALARS, Type, uncurry
 from nablam.passes.loops import Fold
 
 Lambda = tuple[Function, int]  # A function, and how many of its arguments it already has.
@@ -67,6 +67,11 @@ class Shape:
             pending += [(kept.parts.setdefault(key, part), part) for key, part in merged.parts.items()]
 
 
+def within(shapes: Iterable[Shape]) -> dict[Shape, None]:
+    """The shapes, and all that are inside them."""
+    return reachable(shapes, Shape.successors)
+
+
 class Flow:
     """The shapes of a program.
 
@@ -95,9 +100,16 @@ class Flow:
             self._shapes[atom] = Shape(atom.type)
         return self._shapes[atom].root
 
-    def all_shapes(self) -> dict[Shape, None]:
+    @cached_property
+    def parts(self) -> dict[Shape, list[Shape]]:
+        """Every shape of the program, with those directly inside it."""
         ports = [port for ports in self.ports.values() for port in ports]
-        return reachable([s.root for s in (*self._shapes.values(), *self._results.values(), *ports)], Shape.successors)
+        shapes = within([shape.root for shape in (*self._shapes.values(), *self._results.values(), *ports)])
+        return {shape: list(shape.successors()) for shape in shapes}
+
+    def around(self, shapes: Iterable[Shape]) -> dict[Shape, None]:
+        """The shapes, and all that have one of them inside."""
+        return reaching(shapes, self.parts)
 
     def result(self, function: Function) -> Shape:
         return self._results[function].root
@@ -237,45 +249,3 @@ class Flow:
         if binding.operator in _WRITES:
             ports[0].root.written = True
         return ports
-
-
-class Retyper:
-    """The types that shapes stand for, once a pass has changed some of their leaves.
-
-    `changed` says whether anything in a shape changes, and `leaf` gives the new type of a leaf, or None for any
-    other shape. A variant that changes gets a declaration for each of its shapes.
-    """
-
-    def __init__(
-        self, flow: Flow, changed: Callable[[Shape], bool], leaf: Callable[[Shape], Type | None], taken: Variants
-    ) -> None:
-        self.flow, self.changed, self.leaf = flow, changed, leaf
-        self.variants = dict(taken)
-        self.names = Names(self.variants)
-        self._types: dict[Shape, Type] = {}
-        self._untouched: dict[Type, Shape] = {}
-
-    def type(self, shape: Shape) -> Type:
-        shape = shape.root
-        if shape not in self._types:
-            self._types[shape] = (self.leaf(shape) or self._compound(shape)) if self.changed(shape) else shape.type
-        return self._types[shape]
-
-    def part(self, shape: Shape, key: Hashable, type_: Type) -> Type:
-        """A part that the program never touches has one shape for all of its type, or the unfolding would not end."""
-        if type_ == shape.type:
-            return self.type(shape)
-        return self.type(shape.parts.get(key) or self._untouched.setdefault(type_, Shape(type_)))
-
-    def _compound(self, shape: Shape) -> Type:
-        name, arguments = shape.type
-        if arguments:
-            keys: Sequence[Hashable] = [(CONS, 0)] if name in BUILTIN_VARIANTS else range(len(arguments))
-            return Type(name, tuple([self.part(shape, key, t) for key, t in zip(keys, arguments, strict=True)]))
-        self._types[shape] = new = Type(self.names.fresh(name))
-        constructors = [
-            Constructor(old.name, tuple([self.part(shape, (tag, i), t) for i, t in enumerate(old.fields)]), old.origin)
-            for tag, old in enumerate(self.flow.program.variants[name].constructors)
-        ]
-        self.variants[new.name] = Variant(tuple(constructors))
-        return new

@@ -17,10 +17,10 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import reaching
-from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import INT, Type, array_of, holding, ref_of, stem_of, tuple_of
-from nablam.passes.flow import Flow, Retyper, Shape
+from nablam.passes.flow import Flow, Shape
 from nablam.passes.link import Linker
+from nablam.passes.retype import Reshaper, Retyper
 
 _MAKE_ARRAYS = (c.MakeArray(), c.Generate(), *map(c.Prim, ["Array.make", "Array.of_list", "Sys.argv", "read_csv"]))
 _RUN_OF_CELLS = tuple_of([INT, INT])
@@ -29,20 +29,18 @@ _RUN_OF_CELLS = tuple_of([INT, INT])
 def merge_refs(program: Program) -> Program:
     merger = _Merger(Flow(program))
     merged = merger.program(program)
-    return merger.linker.link(Program(merger.types.variants, merger.accessors | merged.functions, merged.main))
+    return merger.linker.link(evolve(merged, functions=merger.accessors | merged.functions))
 
 
 def _is_cell(shape: Shape) -> bool:
     return shape.type.name == "ref" or shape.written
 
 
-class _Merger(Rewriter):
+class _Merger(Reshaper):
     def __init__(self, flow: Flow) -> None:
-        super().__init__()
-        self.flow, program = flow, flow.program
-        shapes, has_ref = flow.all_shapes(), cache(holding(program.variants, "ref"))
-        written = reaching([s for s in shapes if s.written], {shape: list(shape.successors()) for shape in shapes})
-        self.types = Retyper(flow, lambda s: s in written or has_ref(s.type), self.handle_type, program.variants)
+        program = flow.program
+        written, has_ref = flow.around([s for s in flow.parts if s.written]), cache(holding(program.variants, "ref"))
+        super().__init__(Retyper(flow, lambda s: s in written or has_ref(s.type), self.handle_type, program.variants))
         self.cells = {binding: found for binding in c.walk(*program.bodies) if (found := self.cells_of(binding))}
         self.contents = list(dict.fromkeys(self.content(shape) for found in self.cells.values() for shape in found))
         for variable in c.variables(*program.bodies):
@@ -72,11 +70,8 @@ class _Merger(Rewriter):
                 shapes = [made] if operator == c.Prim("ref") or operator in _MAKE_ARRAYS else []
         return [shape for shape in shapes if _is_cell(shape)]
 
-    def type_of(self, variable: Var) -> Type:
-        return self.types.type(self.flow.shape(variable))
-
     def signature(self, function: Function, body: Block) -> Function:
-        plain = evolve(super().signature(function, body), result=self.types.type(self.flow.result(function)))
+        plain = super().signature(function, body)
         return evolve(plain, parameters=(self.store.type, *plain.parameters)) if function in self.stateful else plain
 
     def function(self, function: Function, body: Block) -> Block:

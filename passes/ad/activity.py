@@ -49,11 +49,10 @@ class Activity:
     def __init__(self, program: Program, primitives: Mapping[str, Primitive] = WITH_MARKERS) -> None:
         self.program, self.entries, self.inside = program, entries_of(program), inside_of(program)
         self.flow = flow = Flow(program, primitives)
-        self.parts = {shape: list(shape.successors()) for shape in flow.all_shapes()}
         seeds = [flow.shape(binding.target) for binding in self.uses_of(ACTIVATING)]
         activating = [f for f, body in program.functions.items() if not ACTIVATING.isdisjoint(c.primitives_in(body))]
         self.active = self.spread(seeds, {*self.inside, *activating})
-        self.changed = reaching(self.active, self.parts)
+        self.changed = self.flow.around(self.active)
 
     def keep_useful(self) -> Self:
         """A float need not be active if no result of a call can depend on it."""
@@ -62,7 +61,7 @@ class Activity:
             edges.setdefault(source.root, []).append(target.root)
         useful = reaching([self.flow.shape(binding.arguments[0]) for binding in self.uses_of(CONSUMING)], edges)
         self.active = {shape: None for shape in self.active if shape in useful}
-        self.changed = reaching(self.active, self.parts)
+        self.changed = self.flow.around(self.active)
         return self
 
     def spread(self, seeds: Collection[Shape], functions: Collection[Function]) -> dict[Shape, None]:

@@ -14,7 +14,7 @@ from nablam.lang.primitives import BARRIERS, Effect
 from nablam.lang.types import holding, names_in
 from nablam.passes.ad.boundary import WITH_MARKERS
 from nablam.passes.ad.sites import function_of, operands
-from nablam.passes.flow import Flow, Shape
+from nablam.passes.flow import Flow, Shape, within
 
 _OLD: Hashable = "old"
 _CHECKPOINT = c.Prim("checkpoint")
@@ -47,10 +47,6 @@ def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, st
         return "its result may share an array that outlives the derivative call" if outlives else ""
 
     return {site: obstacle(site, f) for site, f in sites.items()}
-
-
-def within(shapes: list[Shape]) -> dict[Shape, None]:
-    return reachable(shapes, Shape.successors)
 
 
 class _Ages:

@@ -17,7 +17,6 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Function, Program, Var
-from nablam.lang.graphs import reaching
 from nablam.lang.primitives import BARRIERS, RULES, Primitive
 from nablam.lang.types import UNIT, tuple_of
 from nablam.passes.ad.activity import Activity, entries_of, inside_of
@@ -45,7 +44,7 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
 
     def captures(f: Function) -> bool:
         bodies = c.reached_from(trial, [f])
-        tainted = reaching(activity.spread(activity.active, bodies), activity.parts)
+        tainted = flow.around(activity.spread(activity.active, bodies))
         return flow.result(f) in tainted or any(
             flow.shape(argument) in tainted
             for b in c.walk(*bodies.values())

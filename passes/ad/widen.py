@@ -8,40 +8,34 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
-from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, Type
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.boundary import MARKERS, WITH_MARKERS
 from nablam.passes.ad.strategy import Strategy
-from nablam.passes.flow import Retyper, Shape
+from nablam.passes.flow import Shape
+from nablam.passes.retype import Reshaper, Retyper
 
 
 def widen(activity: Activity, strategy: Strategy) -> Program:
-    widener = _Widener(activity, strategy)
-    widened = widener.program(activity.program)
-    return strategy.link(Program(widener.types.variants, widened.functions, widened.main))
+    return strategy.link(_Widener(activity, strategy).program(activity.program))
 
 
-class _Widener(Rewriter):
+class _Widener(Reshaper):
     """Inside code has a `context`: an entry starts it, and every other function takes it first."""
 
     def __init__(self, activity: Activity, strategy: Strategy) -> None:
-        super().__init__()
-        self.flow, self.strategy, escaping = activity.flow, strategy, activity.escaping()
+        self.strategy, escaping = strategy, activity.escaping()
         self.inside = activity.inside.keys() - activity.entries
 
         def leaf(shape: Shape) -> Type | None:
             return None if shape.type != FLOAT else strategy.kept if shape in escaping else strategy.num
 
         variants = strategy.variants | activity.program.variants
-        self.types = Retyper(self.flow, activity.changed.__contains__, leaf, variants)
+        super().__init__(Retyper(activity.flow, activity.changed.__contains__, leaf, variants))
         self.context: Atom | None = None
 
-    def type_of(self, variable: Var) -> Type:
-        return self.types.type(self.flow.shape(variable))
-
     def signature(self, function: Function, body: Block) -> Function:
-        widened = evolve(super().signature(function, body), result=self.types.type(self.flow.result(function)))
+        widened = super().signature(function, body)
         if function not in self.inside:
             return widened
         return evolve(widened, parameters=(self.strategy.context, *widened.parameters))

@@ -12,7 +12,8 @@ from functools import cache
 from nablam.lang.types import FLOAT, Type, array_of, ref_of, tuple_of
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.sites import function_of, operands
-from nablam.passes.flow import Retyper, Shape
+from nablam.passes.flow import Shape
+from nablam.passes.retype import Retyper
 
 
 def adjoint_type(width: int) -> Type:
