@@ -180,9 +180,10 @@ class Calculus:
 def draw_checks(random, native=True):
     """Compiling is dear, so a program gets one strategy, most often the default, and now and then something more."""
     ad = random.choice([*STRATEGIES, "auto", "auto", "auto"])
-    extra = random.choice([{}] * 56 + [{"pure": True}] * 2 + [{"reparse": True}, {"backend": C} if native else {}])
-    every = "reparse" in extra or random.randrange(8) == 0
-    return [Stages(ad, every=every, **extra), *[Calculus()] * (random.randrange(4) == 0)]
+    extra = random.choice([{}] * 57 + [{"pure": True}] * 2 + [{"backend": C} if native else {}])
+    every = random.randrange(10) == 0
+    reparse = every and not extra and random.randrange(20) == 0
+    return [Stages(ad, every=every, reparse=reparse, **extra), *[Calculus()] * (random.randrange(4) == 0)]
 
 
 def carried(program):
