@@ -47,7 +47,8 @@ def _parse(whole: Span, start: str) -> Any:
     text = _blank_comments(whole)
     if found := _UNDECODED.search(text):
         raise Error("syntax", "this is not UTF-8", at(*found.span()), "save or send the text as UTF-8")
-    unclosed_brackets(text, at)
+    if not whole.source.builtin:  # The code that `derive` writes has a bracket for each field.
+        unclosed_brackets(text, at)
     try:
         tree = _lark().parse(text, start=start)
     except UnexpectedInput as failure:

@@ -11,23 +11,7 @@ from nablam.lang.types import CONS, NIL, Type, Variant
 
 LARGEST_TREE = 100_000
 
-
-@frozen
-class Tag:
-    tag: int
-
-
-@frozen
-class Length:
-    length: int
-
-
-@frozen
-class Equals:
-    value: Scalar
-
-
-Test = Tag | Length | Equals
+Test = Scalar  # What a part must be or have: the tag of a variant, the length of an array, or else its value.
 
 
 @frozen(cache_hash=True)
@@ -35,7 +19,7 @@ class Place:
     """A part of the matched value: a tuple's component, an array's item, or the argument of a constructor."""
 
     parent: "Place | None" = field(default=None, eq=lambda parent: (parent,))  # A tuple tries `is` before `==`.
-    known: Tag | Length | None = None  # What a test has shown about the parent, unless that is a tuple.
+    passed: Test = None  # The test that the parent has passed, unless that is a tuple.
     index: int = 0
 
 
@@ -46,34 +30,28 @@ ROOT = Place()
 class Leaf:
     """A case matches. If it has a guard and that fails, go on with `otherwise`."""
 
-    case: int
+    case: s.Case
     bindings: tuple[tuple[Var, Place], ...]
-    otherwise: "Decision | None"
+    otherwise: "Decision"
 
 
 @frozen
 class Switch:
-    """`default` is absent if the branches cover every value."""
+    """A last test `None` takes all the values that the others leave."""
 
     place: Place
     type: Type
     branches: dict[Test, "Decision"]
-    default: "Decision | None"
 
 
-@frozen
-class Failure:
-    pass
-
-
-Decision = Leaf | Switch | Failure
+Decision = Leaf | Switch | None  # `None` where no case matches.
 
 
 @frozen
 class _Row:
     """What a case still has to test, and what it binds."""
 
-    case: int
+    case: s.Case
     tests: dict[Place, s.Term]
     bindings: tuple[tuple[Var, Place], ...]
 
@@ -87,13 +65,14 @@ def decide(cases: Sequence[s.Case], variant_of: Callable[[Type], Variant], span:
         if (budget := budget - 1) < 0:
             raise Error("type", f"this match needs more than {LARGEST_TREE:,} tests", span, "split it into several")
         if not rows:
-            return Failure()
-        first = rows[0]
-        if not first.tests:
-            others = [row for row in rows if row.case != first.case]
-            return Leaf(first.case, first.bindings, build(others) if cases[first.case].guard else None)
-        place, pattern = next(iter(first.tests.items()))
+            return None
+        case = rows[0].case
+        if not rows[0].tests:
+            return Leaf(case, rows[0].bindings, build([r for r in rows if r.case is not case]) if case.guard else None)
+        place, pattern = next(iter(rows[0].tests.items()))
         groups: dict[Test, list[_Row]] = {_parts(r.tests[place], place)[0]: [] for r in rows if place in r.tests}
+        if not covers(pattern, len(groups)):
+            groups[None] = []
         for row in rows:
             if place in row.tests:
                 test, parts = _parts(row.tests[place], place)
@@ -102,17 +81,15 @@ def decide(cases: Sequence[s.Case], variant_of: Callable[[Type], Variant], span:
             else:
                 for group in groups.values():
                     group.append(row)
-        match next(iter(groups)):
-            case Tag():
-                covered = len(groups) == len(variant_of(pattern.type).constructors)
-            case Equals(bool()):
-                covered = len(groups) == 2
-            case _:
-                covered = False
-        default = None if covered else build([row for row in rows if place not in row.tests])
-        return Switch(place, pattern.type, {test: build(group) for test, group in groups.items()}, default)
+        return Switch(place, pattern.type, {test: build(group) for test, group in groups.items()})
 
-    return build([row for n, case in enumerate(cases) for row in _add(_Row(n, {}, ()), [(ROOT, case.pattern)])])
+    def covers(pattern: s.Term, count: int) -> bool:
+        """Whether so many different tests like that of `pattern` take every value."""
+        if isinstance(pattern, s.Construct | s.List):
+            return count == len(variant_of(pattern.type).constructors)
+        return count == 2 and isinstance(pattern, s.Literal) and isinstance(pattern.value, bool)
+
+    return build([row for case in cases for row in _add(_Row(case, {}, ()), [(ROOT, case.pattern)])])
 
 
 def _add(row: _Row, parts: list[tuple[Place, s.Term]]) -> list[_Row]:
@@ -145,23 +122,23 @@ def _parts(pattern: s.Term, place: Place) -> tuple[Test, list[tuple[Place, s.Ter
     """The test that a pattern makes, and what is left to match once that has passed."""
     match pattern:
         case s.Construct(_, argument, tag):
-            return Tag(tag), [(Place(place, Tag(tag)), argument)] if argument else []
+            return tag, [(Place(place, tag), argument)] if argument else []
         case s.List(()):
-            return Tag(NIL), []
+            return NIL, []
         case s.List(items):
-            return Tag(CONS), [(Place(place, Tag(CONS)), s.Tuple((items[0], s.List(items[1:], type=pattern.type))))]
+            return CONS, [(Place(place, CONS), s.Tuple((items[0], s.List(items[1:], type=pattern.type))))]
         case s.Array(items):
-            return Length(len(items)), [(Place(place, Length(len(items)), i), item) for i, item in enumerate(items)]
+            return len(items), [(Place(place, len(items), index), item) for index, item in enumerate(items)]
     assert isinstance(pattern, s.Literal)
-    return Equals(pattern.value), []
+    return pattern.value, []
 
 
-def leaves(decision: Decision | None) -> Iterator[Leaf]:
+def leaves(decision: Decision) -> Iterator[Leaf]:
     pending = [decision]
     while pending:
         match pending.pop():
             case Leaf() as leaf:
                 yield leaf
                 pending.append(leaf.otherwise)
-            case Switch(_, _, branches, default):
-                pending += [default, *reversed(branches.values())]
+            case Switch(_, _, branches):
+                pending += reversed(branches.values())

@@ -212,14 +212,14 @@ def map_children(node: N, change: Callable[[Any], Node], **replaced: Any) -> N:
     return type(node)(**replaced)
 
 
-def descendants(root: Node) -> Iterator[Node]:
-    """`root` and every node below it, left to right."""
-    pending = [root]
+def descendants(*roots: Node) -> Iterator[Node]:
+    """The roots and every node below them, left to right."""
+    pending = list(roots[::-1])
     while pending:
         node = pending.pop()
         yield node
-        names: tuple[str, ...] = node.__match_args__
-        for name in reversed(names):
+        fields: tuple[str, ...] = node.__match_args__
+        for name in reversed(fields):
             value = getattr(node, name)
             if isinstance(value, Node):
                 pending.append(value)
@@ -227,9 +227,18 @@ def descendants(root: Node) -> Iterator[Node]:
                 pending += value[::-1]
 
 
-def binders(pattern: Node) -> list[Var]:
-    """The variables that a typed pattern binds, left to right."""
-    return list(dict.fromkeys(n.binder for n in descendants(pattern) if isinstance(n, Name) and n.binder))
+def names(*roots: Node) -> list[Name]:
+    return [node for node in descendants(*roots) if isinstance(node, Name)]
+
+
+def binders(*roots: Node) -> list[Var]:
+    """The variables that typed patterns bind, or that typed terms mention, left to right."""
+    return list(dict.fromkeys(name.binder for name in names(*roots) if name.binder))
+
+
+def defined(*statements: Statement) -> list[Var]:
+    """The variables that typed statements define."""
+    return binders(*[binding.pattern for let in statements if isinstance(let, Let) for binding in let.bindings])
 
 
 def flatten_block(block: Block) -> tuple[list[Statement], Term]:

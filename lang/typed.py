@@ -27,13 +27,7 @@ class Typed:
 
     def signatures(self) -> list[tuple[str, Type]]:
         """Each top-level name with its type."""
-        return [
-            (variable.name, self.library.solver.readable(variable.type, weak=True)[0])
-            for let in self.statements
-            if isinstance(let, s.Let)
-            for binding in let.bindings
-            for variable in s.binders(binding.pattern)
-        ]
+        return [(v.name, self.library.solver.readable(v.type, weak=True)[0]) for v in s.defined(*self.statements)]
 
 
 def check_source(source: Source) -> Typed:

@@ -117,16 +117,9 @@ class Solver:
 
     def _is_data(self, name: str) -> bool:
         if name not in self._data:
-            self._data[name] = all(self._data.get(inner, True) for inner in self.inside(Type(name), self._data))
+            held = inside(self.variants, [Type(name)], self._data)
+            self._data[name] = all(self._data.get(inner, True) for inner in held)
         return self._data[name]
-
-    def inside(self, type_: Type, unopened: Container[str] = ()) -> Iterable[str]:
-        """The names of the types that a value of a resolved type may hold."""
-
-        def held(name: str) -> list[str]:
-            return self.variants[name].mentions() if name in self.variants and name not in unopened else []
-
-        return reachable(names_in([type_]), held)
 
     def differentiated(self, scheme: Type) -> Type | None:
         """For a function like `grad`, the type of the function that it takes first."""
@@ -199,6 +192,11 @@ class Solver:
                 stem = f"{chr(ord('a') + letter)}{round_ or ''}"
             names[name] = f"'_{stem}" if weak and self.levels[name] == 0 else f"'{stem}"
         return [_renamed(type_, names | self.titles) for type_ in resolved]
+
+
+def inside(variants: Variants, types: Iterable[Type], unopened: Container[str] = ()) -> dict[str, None]:
+    """The names of the types that values of resolved types may hold."""
+    return reachable(names_in(types), lambda n: variants[n].mentions() if n in variants and n not in unopened else ())
 
 
 def _renamed(type_: Type, names: dict[str, str]) -> Type:

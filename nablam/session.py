@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nablam.lang import syntax as s
 from nablam.lang.core import Var
-from nablam.lang.diagnostics import Notice
+from nablam.lang.diagnostics import NOWHERE, Notice
 from nablam.lang.graphs import reachable
 from nablam.lang.infer import Inference
 from nablam.lang.library import Library
@@ -129,13 +129,13 @@ class Session:
 
     def _specialise(self, statements: list[s.Statement], names: list[s.Name]) -> tuple[s.Tree, dict[Var, Var]]:
         specialiser, reached = Specialiser(self.library), self._reached(statements, through_values=False)
-        inputs = {v: Var(v.name, specialiser.ground(v.type)) for v in reached if v in self.values}
+        inputs = specialiser.fresh([v for v in reached if v in self.values], specialiser.types, NOWHERE)
         specialiser.meanings |= inputs
         templates = [each.let for each in self._needed(v for v in reached if v not in self.values)]
         # Two more items, so that this is a tuple for any number of names.
         items: tuple[s.Term, ...] = (s.Literal(None), s.Literal(None), *names)
         result = s.Tuple(items, type=Type("*", tuple([item.type for item in items])))
-        return specialiser.finish(specialiser.term(s.Block((*templates, *statements), result))), inputs
+        return specialiser.tree(s.Block((*templates, *statements), result)), inputs
 
 
 def named(item: s.Item) -> s.Item:

@@ -15,13 +15,11 @@ from nablam.lang import core as c
 from nablam.lang import syntax as s
 from nablam.lang.core import NOTHING, Atom, Const, Function, Var
 from nablam.lang.names import Names
-from nablam.lang.patterns import ROOT, Decision, Equals, Failure, Leaf, Length, Place, Switch, Tag, Test, decide, leaves
+from nablam.lang.patterns import Decision, decide, leaves
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.rewrite import Build, Builder
-from nablam.lang.types import BOOL, CONS, FLOAT, INT, NIL, UNIT, Type, Variants, tuple_of, uncurry
-
-# A tuple that is only taken apart is never built: until it is needed whole, it is the list of its parts.
-Value = Atom | list["Value"]
+from nablam.lang.types import CONS, FLOAT, NIL, UNIT, Type, Variants, tuple_of, uncurry
+from nablam.passes.matching import Value, emit_match, whole
 
 
 def to_anf(tree: s.Tree, inputs: Sequence[Var] = ()) -> c.Program:
@@ -33,16 +31,11 @@ def to_anf(tree: s.Tree, inputs: Sequence[Var] = ()) -> c.Program:
         for let in tree.library:
             converter.let(let)
         for statement in tree.main.statements:
-            converter.origin = _origin(statement)
+            converter.origin = next((variable.name for variable in s.defined(statement)), "main")
             converter.statement(statement)
         return converter.term(tree.main.result)
 
     return c.Program(tree.variants, {}, converter.build(main, inputs))
-
-
-def _origin(statement: s.Statement) -> str:
-    names = s.binders(statement.bindings[0].pattern) if isinstance(statement, s.Let) else []
-    return names[0].name if names else "main"
 
 
 class Converter(Builder):
@@ -76,37 +69,38 @@ class Converter(Builder):
                     self.destructure(pattern, self.value(value))
         if functions:
             self.span = functions[0][0].span
-            bodies = [self.function_body(function, value) for function, value in functions]
+            bodies = [self.function_body(function, *s.merge_lambdas(value)) for function, value in functions]
             self.emit(c.Define(tuple([function for function, _ in functions])), (), UNIT, bodies)
 
     def signature(self, name: str, value: s.Lambda) -> Function:
         parameters, body = s.merge_lambdas(value)
         return Function(name, tuple([parameter.type for parameter in parameters]), body.type, value.span, self.origin)
 
-    def function_body(self, function: Function, value: s.Lambda) -> c.Block:
-        patterns, body = s.merge_lambdas(value)
+    def function_body(self, function: Function, patterns: Sequence[s.Term], body: s.Term) -> c.Block:
+        outer, self.enclosing = self.enclosing, re.sub(r"_fun(_\d+)?$", "", function.name)
+        block = self.scope(patterns, lambda: self.term(body))
+        self.enclosing = outer
+        return block
+
+    def scope(self, patterns: Sequence[s.Term], body: Build) -> c.Block:
+        """A block with a parameter for each pattern."""
         parameters = [Var(_name_of(pattern), pattern.type) for pattern in patterns]
 
         def build() -> Atom:
             for pattern, parameter in zip(patterns, parameters, strict=True):
                 self.destructure(pattern, parameter)
-            return self.term(body)
+            return body()
 
-        outer, self.enclosing = self.enclosing, re.sub(r"_fun(_\d+)?$", "", function.name)
-        block = self.build(build, parameters)
-        self.enclosing = outer
-        return block
+        return self.build(build, parameters)
 
     def primitive_function(self, primitive: s.Name, name: str = "") -> Function:
         """A function that does what a primitive does, for where that is not applied to all its arguments."""
         row = PRIMITIVES[primitive.name]
         types, result = uncurry(primitive.type, row.arity)
-        variables = [Var(stem, type_) for stem, type_ in zip("abcd", types, strict=False)]
-        names = tuple([s.Name(v.name, v, span=primitive.span, type=v.type) for v in variables])
-        value = s.Lambda(names, s.Apply(primitive, names, span=primitive.span, type=result), span=primitive.span)
+        names = _names([Var(stem, type_) for stem, type_ in zip("abcd", types, strict=False)])
         stem = row.name if row.name.replace(".", "_").isidentifier() else row.noun or "operator"
         function = Function(name or stem, tuple(types), result, primitive.span, self.origin)
-        self.define(function, self.function_body(function, value))
+        self.define(function, self.function_body(function, names, s.Apply(primitive, names, span=primitive.span)))
         return function
 
     def term(self, term: s.Term, name: str = "") -> Atom:
@@ -133,25 +127,26 @@ class Converter(Builder):
                     result = self.construct(term.type, CONS, atom, result)
                 return result
             case s.Construct(_, argument, tag):
-                count = len(self.variants[term.type.name].constructors[tag].fields)
-                return self.construct(term.type, tag, *(self.parts(self.value(argument), count) if argument else ()))
+                fields = len(self.variants[term.type.name].constructors[tag].fields)
+                return self.construct(term.type, tag, *(self.parts(self.value(argument), fields) if argument else ()))
             case s.Lambda():
                 # Numbered now, so that a lambda and its constructor have one number in every dump.
                 function = self.signature(self.lambdas.fresh(f"{self.enclosing}_fun"), term)
-                self.define(function, self.function_body(function, term))
+                self.define(function, self.function_body(function, *s.merge_lambdas(term)))
                 return self.closure(function)
             case s.Match(scrutinee, cases):
                 assert scrutinee
-                return _Matcher(self, term, cases).run(self.value(scrutinee))
+                return self.match(self.value(scrutinee), cases, term.type)
             case s.If(condition, then, otherwise):
                 otherwise = otherwise or s.Literal(None)
                 return self.branch(self.term(condition), lambda: self.term(then), lambda: self.term(otherwise))
             case s.While(condition, body):
-                return self.emit(c.While(), (), UNIT, [self.build(lambda: self.term(condition)), self.loop(None, body)])
+                return self.emit(c.While(), (), UNIT, [self.build(lambda: self.term(condition)), self.loop([], body)])
             case s.For(index, first, last, step, body):
-                return self.emit(c.For(step), [self.term(first), self.term(last)], UNIT, [self.loop(index, body)])
+                return self.emit(c.For(step), [self.term(first), self.term(last)], UNIT, [self.loop([index], body)])
             case s.Comprehension(index, size, item):
-                return self.emit(c.Generate(), [self.term(size)], term.type, [self.loop(index, item, keep=True)])
+                count = self.term(size)
+                return self.emit(c.Generate(), [count], term.type, [self.scope([index], lambda: self.term(item))])
             case s.Block(statements, last):
                 for statement in statements:
                     self.statement(statement)
@@ -161,16 +156,9 @@ class Converter(Builder):
             case _:
                 assert_never(term)
 
-    def loop(self, index: s.Term | None, body: s.Term, keep: bool = False) -> c.Block:
-        parameters = [Var(_name_of(index), INT)] if index else []
-
-        def build() -> Atom:
-            if index:
-                self.destructure(index, parameters[0])
-            result = self.term(body)
-            return result if keep or result.type == UNIT else NOTHING
-
-        return self.build(build, parameters)
+    def loop(self, indices: Sequence[s.Term], body: s.Term) -> c.Block:
+        """The block of a loop, which drops the value of its body."""
+        return self.scope(indices, lambda: result if (result := self.term(body)).type == UNIT else NOTHING)
 
     def apply(self, function: s.Term, later: list[s.Term]) -> Atom:
         """`function` applied to `later`. All operands are evaluated before any of them is applied."""
@@ -213,19 +201,16 @@ class Converter(Builder):
     def value(self, term: s.Term) -> Value:
         return [self.value(item) for item in term.items] if isinstance(term, s.Tuple) else self.term(term)
 
-    def whole(self, value: Value) -> Atom:
-        return self.pack([self.whole(part) for part in value]) if isinstance(value, list) else value
-
     def parts(self, value: Value, count: int) -> list[Atom]:
         if isinstance(value, list) and count > 1:
-            return [self.whole(part) for part in value]
-        return self.unpack(self.whole(value), count)
+            return [whole(self, part) for part in value]
+        return self.unpack(whole(self, value), count)
 
     def destructure(self, pattern: s.Term, value: Value) -> None:
         """Bind the variables of a pattern that must match."""
         match pattern:
             case s.Name(_, Var() as variable):
-                self.meanings[variable] = self.whole(value)
+                self.meanings[variable] = whole(self, value)
             case s.Wildcard() | s.Literal(None):
                 pass
             case s.Tuple(items):
@@ -235,115 +220,48 @@ class Converter(Builder):
                 for (_, item), field in zip(wanted, fields, strict=True):
                     self.destructure(item, field)
             case _:
-                # A match whose one case gives the variables, as a tuple.
-                variables = s.binders(pattern)
-                names = tuple([s.Name(v.name, v, type=v.type) for v in variables])
-                type_ = tuple_of([variable.type for variable in variables])
-                body = s.Tuple(names, span=pattern.span, type=type_)
-                self.span = pattern.span
-                matcher = _Matcher(self, body, [s.Case(pattern, None, body)])
-                found = self.named(variables[0].name if len(variables) == 1 else "", lambda: matcher.run(value))
-                for index, variable in enumerate(variables):
-                    self.meanings[variable] = self.field(found, index, variable.name) if len(variables) > 1 else found
+                self.open(pattern, value)
+
+    def open(self, pattern: s.Term, value: Value) -> None:
+        """A pattern that makes tests is a match whose one case gives the variables, as a tuple."""
+        variables, self.span = s.binders(pattern), pattern.span
+        tree, type_ = self.decide([s.Case(pattern, None, pattern)]), tuple_of([v.type for v in variables])
+
+        def chosen(case: s.Case, atoms: dict[Var, Atom], otherwise: Build) -> Atom:
+            return self.pack([atoms[variable] for variable in variables])
+
+        name = variables[0].name if len(variables) == 1 else ""
+        found = self.named(name, lambda: emit_match(self, self.variants, tree, value, type_, chosen))
+        for index, variable in enumerate(variables):
+            self.meanings[variable] = self.field(found, index, variable.name) if len(variables) > 1 else found
+
+    def match(self, value: Value, cases: Sequence[s.Case], type_: Type) -> Atom:
+        """A case that several leaves of the decision tree reach becomes a local function."""
+        tree, joins = self.decide(cases), dict[s.Case, Function]()
+        for case, count in Counter(leaf.case for leaf in leaves(tree)).items():
+            if count > 1 and not isinstance(case.body, s.Literal | s.Name):
+                parameters = _names(s.binders(case.pattern)) or (s.Wildcard(),)
+                joins[case] = Function("case", tuple([each.type for each in parameters]), type_, case.span, self.origin)
+                self.define(joins[case], self.function_body(joins[case], parameters, case.body))
+
+        def chosen(case: s.Case, atoms: dict[Var, Atom], otherwise: Build) -> Atom:
+            def body() -> Atom:
+                if case not in joins:
+                    return self.term(case.body)
+                return self.call(joins[case], *([atoms[v] for v in s.binders(case.pattern)] or [NOTHING]))
+
+            self.meanings |= atoms
+            return self.branch(self.term(case.guard), body, otherwise) if case.guard else body()
+
+        return emit_match(self, self.variants, tree, value, type_, chosen)
+
+    def decide(self, cases: Sequence[s.Case]) -> Decision:
+        return decide(cases, lambda type_: self.variants[type_.name], self.span)
+
+
+def _names(variables: Sequence[Var]) -> tuple[s.Term, ...]:
+    return tuple([s.Name(variable.name, variable, type=variable.type) for variable in variables])
 
 
 def _name_of(pattern: s.Term) -> str:
     return pattern.name if isinstance(pattern, s.Name) else pattern.name.name if isinstance(pattern, s.Alias) else ""
-
-
-class _Matcher:
-    """The code of a decision tree. A case that several leaves reach becomes a local function."""
-
-    def __init__(self, converter: Converter, term: s.Term, cases: Sequence[s.Case]) -> None:
-        self.code, self.cases, self.type = converter, cases, term.type
-        self.decision = decide(cases, lambda type_: converter.variants[type_.name], term.span)
-        self.names = {place: variable.name for leaf in leaves(self.decision) for variable, place in leaf.bindings}
-        self.joins: dict[int, Function] = {}
-
-    def run(self, scrutinee: Value) -> Atom:
-        for number, count in Counter(leaf.case for leaf in leaves(self.decision)).items():
-            case = self.cases[number]
-            if count > 1 and not isinstance(case.body, s.Literal | s.Name):
-                names: list[s.Term] = [s.Name(v.name, v, type=v.type) for v in s.binders(case.pattern)]
-                names = names or [s.Wildcard()]
-                types = tuple([name.type for name in names])
-                join = self.joins[number] = Function("case", types, self.type, case.span, self.code.origin)
-                body = s.Lambda(tuple(names), s.Block((), case.body))
-                self.code.define(join, self.code.function_body(join, body))
-        return self.decide(self.decision, {ROOT: scrutinee})
-
-    def at(self, place: Place, known: dict[Place, Value]) -> Value:
-        if place not in known:
-            assert place.parent
-            parent = self.at(place.parent, known)
-            if isinstance(parent, list):
-                known[place] = parent[place.index]
-            elif isinstance(place.known, Length):
-                known[place] = self.code.prim(".()", parent, Const(place.index))
-            else:
-                known[place] = self.code.field(parent, place.index, self.names.get(place, ""))
-        return known[place]
-
-    def decide(self, decision: Decision, known: dict[Place, Value]) -> Atom:
-        code = self.code
-        match decision:
-            case Failure():
-                return code.fail("no case matches this value", self.type)
-            case Leaf(number, bindings, otherwise):
-                atoms = {variable: code.whole(self.at(place, known)) for variable, place in bindings}
-                case = self.cases[number]
-                code.meanings |= atoms
-
-                def body() -> Atom:
-                    if number not in self.joins:
-                        return code.term(case.body)
-                    return code.call(self.joins[number], *([atoms[v] for v in s.binders(case.pattern)] or [NOTHING]))
-
-                if case.guard and otherwise:
-                    return code.branch(code.term(case.guard), body, self.later(otherwise, known))
-                return body()
-            case Switch(place, _, branches, default):
-                scrutinee = code.whole(self.at(place, known))
-                if isinstance(next(iter(branches)), Tag):
-                    return self.match(decision, scrutinee, known)
-                if scrutinee.type.name == "array":
-                    scrutinee = code.prim("Array.length", scrutinee)
-                return self.compare(scrutinee, list(branches.items())[::-1], default, known)
-            case _:
-                assert_never(decision)
-
-    def later(self, decision: Decision, known: dict[Place, Value]) -> Build:
-        return lambda: self.decide(decision, dict(known))
-
-    def match(self, switch: Switch, scrutinee: Atom, known: dict[Place, Value]) -> Atom:
-        tags: list[int | None] = []
-        blocks = []
-        for test, branch in switch.branches.items():
-            assert isinstance(test, Tag)
-            types = self.code.variants[switch.type.name].fields(switch.type, test.tag)
-            argument = Place(switch.place, test)
-            places = [argument] if len(types) == 1 else [Place(argument, None, i) for i in range(len(types))]
-            fields = [Var(self.names.get(place, ""), type_) for place, type_ in zip(places, types, strict=True)]
-            value: Value = fields[0] if len(fields) == 1 else [*fields]
-            tags.append(test.tag)
-            blocks.append(self.code.build(self.later(branch, known | {argument: value}), fields))
-        if switch.default:
-            tags.append(None)
-            blocks.append(self.code.build(self.later(switch.default, known)))
-        return self.code.emit(c.Match(tuple(tags)), [scrutinee], self.type, blocks)
-
-    def compare(
-        self, scrutinee: Atom, untried: list[tuple[Test, Decision]], default: Decision | None, known: dict[Place, Value]
-    ) -> Atom:
-        """A chain of `if`, for literals and for lengths. The next one to try is the last of `untried`."""
-        if not untried and default:
-            return self.decide(default, dict(known))
-        test, branch = untried.pop()
-        if not untried and not default:
-            return self.decide(branch, dict(known))
-        assert isinstance(test, Equals | Length)
-        literal = Const(test.value if isinstance(test, Equals) else test.length)
-        equal = scrutinee if literal.type == BOOL and literal.value else self.code.prim("=", scrutinee, literal)
-        return self.code.branch(
-            equal, self.later(branch, known), lambda: self.compare(scrutinee, untried, default, known)
-        )

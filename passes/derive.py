@@ -9,18 +9,21 @@ Each instance goes one level into its type and uses the same operation on the pa
 in `derive.nab`; this file writes the text of those for tuples and variants.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from attrs import frozen
+
 from nablam.lang import syntax as s
 from nablam.lang.core import Var
-from nablam.lang.diagnostics import Span
+from nablam.lang.diagnostics import Error, Span
 from nablam.lang.library import Library
 from nablam.lang.primitives import COMPARISONS, PRIMITIVES
-from nablam.lang.scope import Scheme, TypeName
+from nablam.lang.scope import Scheme
 from nablam.lang.types import BUILTIN_ARITIES, FLOAT, SCALARS, STRING, Type, match_type, stem_of, uncurry
-from nablam.passes.mono import Specialiser
+from nablam.passes.mono import Specialiser, Use
 
 # For each operation, which parameter has the type that decides its instance.
 _SUBJECT = {
@@ -35,6 +38,8 @@ _FOR_ANY_TYPE = {
 _SHOW_SCALAR = {"int": "string_of_int", "float": "string_of_float", "string": "String.quoted"}
 # These cannot fail and take no function, so all uses share one instance.
 _SHARED = frozenset({"show", "print", "write", "write_argument", "compare", *COMPARISONS})
+
+MOST_INSTANCES = 5_000  # For one place in the source.
 
 
 def derive(tree: s.Tree) -> s.Tree:
@@ -51,21 +56,21 @@ def derive(tree: s.Tree) -> s.Tree:
 
 
 def is_derived(tree: s.Tree) -> bool:
-    names = [n for root in (*tree.library, tree.main) for n in s.descendants(root) if isinstance(n, s.Name)]
-    uses = [(n.name, uncurry(n.type)[0][_SUBJECT[n.name]]) for n in names if not n.binder and n.name in _SUBJECT]
-    return all(_as_primitive(name, subject) == name for name, subject in uses)
+    uses = [name for name in s.names(*tree.library, tree.main) if not name.binder and name.name in _SUBJECT]
+    return all(_as_primitive(use.name, _subject(use.name, use.type)) == use.name for use in uses)
 
 
 class Deriver(Specialiser):
-    """A specialiser that also resolves the operations. Its `context` holds the instances made for one use."""
+    """A specialiser that also resolves the operations."""
 
     def __init__(self, library: Library) -> None:
         super().__init__(library)
         self.module = library.module(Path(__file__).with_name("derive.nab"))
-        self.shared: dict[tuple[str, Type], Var] = {}
-        self.generated: dict[tuple[str, Type], Scheme] = {}
+        self.instances: dict[tuple[str, Type, Use | None], Var] = {}
+        self.counts: Counter[Span] = Counter()
+        self.generated: dict[tuple[str, str, int], Scheme] = {}
 
-    def name(self, node: s.Name, type_: Type, span: Span) -> s.Term:
+    def name(self, node: s.Name, type_: Type, span: Span) -> s.Name:
         scheme = self.module.schemes.get(node.name)
         if node.name in _SUBJECT and node.binder is (scheme and scheme.variable):
             return self.operation(node.name, type_, span)
@@ -73,43 +78,47 @@ class Deriver(Specialiser):
 
     def operation(self, name: str, type_: Type, span: Span) -> s.Name:
         """The operation `name` at the function type `type_`."""
-        subject = uncurry(type_)[0][_SUBJECT[name]]
+        subject, use = _subject(name, type_), self.use or Use(span)
         if primitive := _as_primitive(name, subject):
             return s.Name(primitive, span=span, type=type_)
         if name == "write_argument" and subject.name in ("*", "list", "array", "string", "bool", "unit"):
             name = "write"
-        outer = self.context
-        self.context = self.shared if name in _SHARED else {} if outer is None else outer
-        if (name, type_) not in self.context:
+        key = (name, type_, None if name in _SHARED else use)
+        if not (variable := self.instances.get(key)):
+            self.counts[span] += 1
+            if self.counts[span] > MOST_INSTANCES:
+                message = f"this needs more than {MOST_INSTANCES:,} functions, one for each type inside its data"
+                raise Error("type", message, span, "each copy of a polymorphic or higher-order function has its own")
             scheme, instance = self.definition(name, subject), dict[str, Type]()
-            match_type(self.solver.resolve(scheme.variable.type), type_, instance)
-            stem = name if name.isidentifier() else PRIMITIVES[name].noun
+            match_type(self.library.solver.resolve(scheme.variable.type), type_, instance)
+            stem = f"{name if name.isidentifier() else PRIMITIVES[name].noun}_{stem_of(subject)}"
             arguments = [instance[variable] for variable in scheme.quantified]
-            self.context[name, type_] = self.copy_of(scheme.variable, arguments, span, f"{stem}_{stem_of(subject)}")
-        variable, self.context = self.context[name, type_], outer
+            variable = self.instances[key] = self.request_as(stem, scheme.variable, arguments, use)
         return s.Name(variable.name, variable, span=span, type=type_)
 
     def definition(self, name: str, subject: Type) -> Scheme:
+        """The definition for the outermost layer of `subject`, which is polymorphic in what that holds."""
         candidates = [f"{name}_{subject.name}"] if subject.name in BUILTIN_ARITIES else []
         candidates += [_FOR_ANY_TYPE[name]] if name in _FOR_ANY_TYPE else [f"{name}_scalar"] * (subject in SCALARS)
         for candidate in candidates:
             if self.module.defines(candidate) and (scheme := self.module.find(candidate)):
                 return scheme
-        if (name, subject) not in self.generated:
-            self.generated[name, subject] = self.generate(name, subject)
-        return self.generated[name, subject]
+        key = (name, subject.name, len(subject.arguments))
+        if key not in self.generated:
+            self.generated[key] = self.module.define(f"let instance {_TEXT[name](self.cases(subject))}")
+        return self.generated[key]
 
-    def generate(self, name: str, subject: Type) -> Scheme:
-        """The instance for a tuple or a variant. In its text, `subject` is that type."""
-        scope = self.module.scope
-        scope.types["subject"] = TypeName((), subject)
+    def cases(self, subject: Type) -> list["_Case"]:
+        """The constructors of a tuple or a variant, which this brings into scope."""
         if subject.name == "*":
-            cases = [_Case("", len(subject.arguments))]
-        else:
-            constructors = self.solver.variants[subject.name].constructors
-            scope.constructors |= {c.name: (subject.name, tag) for tag, c in enumerate(constructors)}
-            cases = [_Case(constructor.name, len(constructor.fields)) for constructor in constructors]
-        return self.module.define(f"let instance {_TEXT[name](cases)}")
+            return [_Case("", len(subject.arguments))]
+        constructors = self.library.solver.variants[subject.name].constructors
+        self.module.scope.constructors |= {c.name: (subject.name, tag) for tag, c in enumerate(constructors)}
+        return [_Case(constructor.name, len(constructor.fields)) for constructor in constructors]
+
+
+def _subject(name: str, type_: Type) -> Type:
+    return uncurry(type_)[0][_SUBJECT[name]]
 
 
 def _as_primitive(name: str, subject: Type) -> str | None:
@@ -120,11 +129,12 @@ def _as_primitive(name: str, subject: Type) -> str | None:
     return _SHOW_SCALAR.get(subject.name) if name == "show" else None
 
 
+@frozen
 class _Case:
     """A constructor and its number of fields. A tuple is one constructor without a name."""
 
-    def __init__(self, name: str, count: int) -> None:
-        self.name, self.count = name, count
+    name: str
+    count: int
 
     def fields(self, stem: str) -> list[str]:
         return [f"{stem}{index + 1}" for index in range(self.count)]
@@ -148,7 +158,7 @@ def _write(cases: Sequence[_Case], as_argument: bool = False) -> str:
         inner = ' (", " :: '.join(f"write {field}" for field in case.fields("x"))
         return f'"{opener}{f"{case.name} (".lstrip()}" :: {inner} (")" :: {rest}{")" * case.count}'
 
-    return "(x : subject) rest = match x with " + " | ".join(f"{c.pattern('x')} -> {pieces(c)}" for c in cases)
+    return "x rest = match x with " + " | ".join(f"{c.pattern('x')} -> {pieces(c)}" for c in cases)
 
 
 def _compare(cases: Sequence[_Case]) -> str:
@@ -159,14 +169,14 @@ def _compare(cases: Sequence[_Case]) -> str:
     arms = [f"{c.pattern('a')}, {c.pattern('b')} -> {fields_in_turn(c)}" for c in cases if c.count]
     ranked = sorted(cases, key=lambda case: case.count > 0)
     ranks = " | ".join(f"{case.of(['_'] * case.count)} -> {rank}" for rank, case in enumerate(ranked))
-    rank = f"let rank (x : subject) : int = match x with {ranks} in"
+    rank = f"let rank (x : 'a) : int = match x with {ranks} in"
     arms.append("_ -> compare (rank a) (rank b)")
-    return f"(a : subject) (b : subject) : int = {rank} match a, b with {' | '.join(arms)}"
+    return f"(a : 'a) (b : 'a) : int = {rank} match a, b with {' | '.join(arms)}"
 
 
 def _map(cases: Sequence[_Case]) -> str:
     arms = [f"{c.pattern('x')} -> {c.of([f'map_floats f {x}' for x in c.fields('x')])}" for c in cases]
-    return f"(f : float -> float) (x : subject) : subject = match x with {' | '.join(arms)}"
+    return f"(f : float -> float) (x : 'a) : 'a = match x with {' | '.join(arms)}"
 
 
 def _map2(cases: Sequence[_Case]) -> str:
@@ -175,7 +185,7 @@ def _map2(cases: Sequence[_Case]) -> str:
         return f"{case.pattern('a')}, {case.pattern('b')} -> {case.of(parts)}"
 
     arms = " | ".join([*map(arm, cases), "_ -> shapes_differ ()"])
-    return f"(f : float -> float -> float) (a : subject) (b : subject) : subject = match a, b with {arms}"
+    return f"(f : float -> float -> float) (a : 'a) (b : 'a) : 'a = match a, b with {arms}"
 
 
 def _fold(cases: Sequence[_Case]) -> str:
@@ -183,7 +193,7 @@ def _fold(cases: Sequence[_Case]) -> str:
         steps = [f"fold_floats f total {field}" for field in case.fields("x")] or ["total"]
         return f"{case.pattern('x')} -> {''.join(f'let total = {step} in ' for step in steps[:-1])}{steps[-1]}"
 
-    return f"(f : 'b -> float -> 'b) (total : 'b) (x : subject) = match x with {' | '.join(map(arm, cases))}"
+    return f"(f : 'b -> float -> 'b) (total : 'b) (x : 'a) = match x with {' | '.join(map(arm, cases))}"
 
 
 _TEXT: dict[str, Callable[[Sequence[_Case]], str]] = {

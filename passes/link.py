@@ -4,12 +4,14 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from nablam.lang.core import Block, Define, Function, Program, prune
-from nablam.lang.diagnostics import Span
+from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.library import Library
 from nablam.lang.scope import Scheme
 from nablam.lang.types import Type, Variants
 from nablam.passes.anf import Converter
 from nablam.passes.derive import Deriver
+from nablam.passes.ground import Substitution
+from nablam.passes.mono import Use
 
 
 class Linker:
@@ -20,13 +22,13 @@ class Linker:
         self._library = Library(variants)
         self._module = self._library.module(path)
         self._deriver = Deriver(self._library)
-        self._deriver.variants |= variants
+        self._deriver.grounder.variants |= variants
         self._converter = Converter(self.variants)
         self._made: dict[Hashable, Function] = {}
 
     @property
     def variants(self) -> Variants:
-        return self._deriver.variants
+        return self._deriver.grounder.variants
 
     def defines(self, name: str) -> bool:
         return self._module.defines(name)
@@ -34,8 +36,8 @@ class Linker:
     def type(self, name: str, *arguments: Type) -> Type:
         """A type that the file declares."""
         named = self._module.scope.types[name]
-        self._deriver.types |= zip(named.parameters, arguments, strict=True)
-        return self._deriver.ground(named.meaning)
+        known = Substitution(dict(zip(named.parameters, arguments, strict=True)))
+        return self._deriver.grounder.ground(named.meaning, known, NOWHERE)
 
     def function(self, name: str, span: Span, *types: Type, copy: Hashable = None) -> Function:
         """The function `name`, with `types` for its type variables in the order of their first occurrence.
@@ -54,7 +56,7 @@ class Linker:
         return self._compile(self._module.define(text), (), span)
 
     def _compile(self, scheme: Scheme, types: tuple[Type, ...], span: Span) -> Function:
-        variable = self._deriver.copy_of(scheme.variable, types, span, scheme.variable.name)
+        variable = self._deriver.request_as(scheme.variable.name, scheme.variable, types, Use(span))
         converter = self._converter
         for let in self._deriver.library_copies():
             converter.let(let)

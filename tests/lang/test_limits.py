@@ -3,11 +3,12 @@
 import sys
 
 import pytest
-from support import failure, output, typed
+from support import dump, failure, output, typed
 
 from nablam.lang.diagnostics import Error
 from nablam.lang.sources import Unreadable, read_source
 from nablam.lang.typed import check_source
+from nablam.passes import derive, ground, mono
 
 # Each prints its size.
 LONG = {
@@ -24,7 +25,7 @@ LONG = {
 
 
 def calls(text):
-    """How many functions the front end calls: a measure of its time that does not depend on the machine."""
+    """How many calls it takes to check, convert and print: a measure of time that does not depend on the machine."""
     count = 0
 
     def profile(*_):
@@ -34,6 +35,7 @@ def calls(text):
     sys.setprofile(profile)
     try:
         typed(text).warnings()
+        dump(text, "anf")
     finally:
         sys.setprofile(None)
     return count
@@ -41,8 +43,8 @@ def calls(text):
 
 @pytest.mark.parametrize("kind", LONG)
 def test_the_front_end_does_work_in_proportion(kind):
-    typed(LONG[kind](2))
-    small, middle, large = (calls(LONG[kind](size)) for size in (25, 50, 100))
+    calls(LONG[kind](2))
+    small, middle, large = (calls(LONG[kind](size)) for size in (10, 20, 40))
     assert large - middle < 2.05 * (middle - small)
 
 
@@ -57,8 +59,74 @@ def test_500_levels_of_brackets(opener, closer):
     assert output(f"print ({opener * 500}0{closer * 500})", "mono") == "500"
 
 
-def doubling(first, step):
-    return first + "".join(step.format(i=i, next=i + 1) for i in range(60))
+@pytest.mark.parametrize(("opener", "closer"), [("Some (", ")"), ("(1, ", ")"), ("[", "]"), ("[|", "|]")])
+@pytest.mark.parametrize("depth", [20, pytest.param(500, marks=pytest.mark.slow)])
+def test_a_deep_value_is_printed_compared_and_flattened(opener, closer, depth):
+    value = f"{opener * depth}Some 2.5{closer * depth}"
+    assert output(f"let x = {value} ;; print (x, x = x, flatten x)") == f"({value}, true, [|2.5|])"
+
+
+@pytest.mark.slow
+def test_a_tuple_wider_than_brackets_may_be_deep_is_printed():
+    value = f"({'1, ' * 2100}2)"
+    assert output(f"print {value}", "anf") == value
+
+
+def doubling(first, step, count=60):
+    return first + "".join(step.format(i=i, next=i + 1) for i in range(count))
+
+
+def either_call(first):
+    return doubling(first, "\nlet f{next} g x = if x > 0.0 then f{i} g x else f{i} g x") + "\n;; print (f60 cos 0.0)"
+
+
+def at_two_types(first, count=60):
+    return doubling(first, "\nlet f{next} x = f{i} [x]; f{i} [|x|]", count) + f"\n;; f{count} 1"
+
+
+def variants(fields):
+    return doubling("type 'a t0 = A of 'a", "\ntype 'a t{next} = N | A of " + fields) + "\n;; ignore (N : int t60)"
+
+
+@pytest.fixture(params=[0.02, pytest.param(1, marks=pytest.mark.slow)])
+def limits(request, monkeypatch):
+    """The limits on specialisation, scaled down unless there is time to reach them."""
+    for module, name in (
+        (mono, "COPY_BUDGET"),
+        (mono, "COPY_LIMIT"),
+        (ground, "MOST_VARIANTS"),
+        (derive, "MOST_INSTANCES"),
+    ):
+        monkeypatch.setattr(module, name, int(getattr(module, name) * request.param))
+
+
+def test_higher_order_functions_share_their_copies_when_those_double(limits):
+    assert output(either_call("let f0 g (x : float) : float = g x")) == "1.0"
+
+
+EXPLODING = {
+    "polymorphic": (at_two_types("let f0 x = ignore x"), "the copies of"),
+    "polymorphic with a gradient": (at_two_types("let f0 x = ignore (x, grad sin 1.0)"), "the copies of"),
+    "higher-order with a gradient": (either_call("let f0 g (x : float) = grad g x"), "the copies of"),
+    "library code": (at_two_types("let f0 x = ignore (x, check_grad (fixed_point max 0.0) 1.0)", 10), "the copies of"),
+    "arguments": (doubling("let f0 x = ()", "\nlet f{next} x = f{i} (x, x)") + "\n;; f60 1", "20,000 parts"),
+    "variants at two types": (variants("'a list t{i} * 'a array t{i}"), "declared types"),
+    "variants of variants": (variants("'a t{i} t{i}"), "declared types"),
+    "variants of pairs": (variants("('a * 'a) t{i}"), "20,000 parts"),
+}
+
+
+@pytest.mark.parametrize("kind", EXPLODING)
+def test_specialisation_that_explodes_is_refused(kind, limits):
+    text, message = EXPLODING[kind]
+    error = failure(text, "mono")
+    assert message in error.message
+    assert error.span.source.name == "test.nab"
+
+
+def test_derived_code_that_explodes_is_refused(limits):
+    error = failure(at_two_types("let f0 x = ignore (flatten x)", derive.MOST_INSTANCES.bit_length() - 2), "derive")
+    assert str(error).startswith("test.nab:1:20: type error: this needs more than")
 
 
 ABSURD = {
