@@ -1,11 +1,11 @@
-"""The checker of the core IR: scopes and types. It also names the forms that a program still has."""
+"""The checker of the core IR: scopes and types."""
 
 from collections.abc import Sequence
 from typing import assert_never
 
 from nablam.lang import core as c
 from nablam.lang.diagnostics import CompilerBug
-from nablam.lang.primitives import BARRIERS, COMPARISONS, CONTROL, PRIMITIVES
+from nablam.lang.primitives import COMPARISONS, PRIMITIVES
 from nablam.lang.types import (
     BOOL,
     BUILTIN_ARITIES,
@@ -16,7 +16,6 @@ from nablam.lang.types import (
     Type,
     array_of,
     arrow,
-    holding,
     match_type,
     names_in,
     tuple_of,
@@ -140,33 +139,3 @@ def _fits_primitive(name: str, types: list[Type], result: Type) -> bool:
     if not row or name in _REMOVED_EARLIER or len(types) != row.arity:
         return False
     return match_type(row.type, arrow(types, result), instance) and (name not in COMPARISONS or types[0] in SCALARS)
-
-
-def forms(program: c.Program) -> set[str]:
-    """The forms, among those that some pass removes, that occur in the program."""
-    bindings, primitives = list(c.walk(*program.bodies)), c.primitives_in(*program.bodies)
-    operands = {
-        a for b in bindings if isinstance(b.operator, c.Prim) and b.operator.name in BARRIERS for a in b.arguments
-    }
-    allowed = {b.target for b in bindings if isinstance(b.operator, c.Closure) and b.target in operands}
-    types = {variable.type for variable in c.variables(*program.bodies) if variable not in allowed}
-    present = {
-        "shift": bool(primitives & CONTROL),
-        "local function": any(isinstance(binding.operator, c.Define) for binding in bindings),
-        "function value": any(map(holding(program.variants, "->"), types)),
-        "derivative": bool(primitives & BARRIERS),
-        "cell besides the store": ".()<-" in primitives or not _has_only_a_store(program, types),
-        "ref": any(map(holding(program.variants, "ref"), types)),
-    }
-    return {form for form, found in present.items() if found}
-
-
-def _has_only_a_store(program: c.Program, types: set[Type]) -> bool:
-    """Whether the only ref is made once, by `main`, has no ref inside, and is only read, written and passed on."""
-    made = [binding for binding in c.walk(*program.bodies) if binding.target.type.name == "ref"]
-    has_ref = holding(program.variants, "ref")
-    if len(made) != 1:
-        return not any(map(has_ref, types))
-    (store,) = made
-    once = store.operator == c.Prim("ref") and store in program.main.bindings and not has_ref(store.arguments[0].type)
-    return once and not any(map(has_ref, types - {store.target.type}))

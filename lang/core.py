@@ -5,7 +5,7 @@ walk the operators that it is not about without naming them. Variables and funct
 and each is bound once in a program. Their names are only stems for the printer.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 
 from attrs import field, frozen
 
@@ -197,6 +197,10 @@ class Program:
         return self.variants[type_.name].fields(type_, tag)
 
 
+def function_for(name: str, body: Block, span: Span = NOWHERE, origin: str = "") -> Function:
+    return Function(name, tuple([parameter.type for parameter in body.parameters]), body.result.type, span, origin)
+
+
 def walk(*blocks: Block) -> Iterator[Binding]:
     """Every binding in the blocks, nested ones too, each before those inside it."""
     pending = [binding for block in reversed(blocks) for binding in reversed(block.bindings)]
@@ -205,16 +209,6 @@ def walk(*blocks: Block) -> Iterator[Binding]:
         yield binding
         for block in reversed(binding.blocks):
             pending += block.bindings[::-1]
-
-
-def own_bindings(block: Block) -> Iterator[Binding]:
-    """The bindings that running a block may run itself: all but those in its local functions."""
-    pending = [block]
-    while pending:
-        for binding in pending.pop().bindings:
-            yield binding
-            if not isinstance(binding.operator, Define):
-                pending += binding.blocks
 
 
 def size(*blocks: Block) -> int:
@@ -244,6 +238,21 @@ def mentions(*blocks: Block) -> list[Function]:
     return [b.operator.function for b in walk(*blocks) if isinstance(b.operator, Call | Closure)]
 
 
+def call_graph(bodies: Mapping[Function, Block]) -> dict[Function, list[Function]]:
+    return {function: mentions(body) for function, body in bodies.items()}
+
+
+def run_graph(program: Program) -> dict[Hashable, list[Hashable]]:
+    """What each function and binding runs directly: its own bindings, and the function that it calls."""
+    graph: dict[Hashable, list[Hashable]] = {f: [*body.bindings] for f, body in all_functions(program).items()}
+    for binding in walk(*program.bodies):
+        if isinstance(binding.operator, Call):
+            graph[binding] = [binding.operator.function]
+        elif not isinstance(binding.operator, Define):
+            graph[binding] = [inner for block in binding.blocks for inner in block.bindings]
+    return graph
+
+
 def tail_calls(block: Block) -> Iterator[tuple[Function, Binding]]:
     if block.tail and isinstance(block.tail.operator, Call):
         yield block.tail.operator.function, block.tail
@@ -254,6 +263,10 @@ def tail_calls(block: Block) -> Iterator[tuple[Function, Binding]]:
 
 def primitives_in(*blocks: Block) -> set[str]:
     return {binding.operator.name for binding in walk(*blocks) if isinstance(binding.operator, Prim)}
+
+
+def applications(primitives: Collection[str], *blocks: Block) -> list[Binding]:
+    return [b for b in walk(*blocks) if isinstance(b.operator, Prim) and b.operator.name in primitives]
 
 
 def all_functions(program: Program) -> dict[Function, Block]:

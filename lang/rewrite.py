@@ -21,6 +21,7 @@ from nablam.lang.core import (
     Prim,
     Program,
     Var,
+    function_for,
 )
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import PRIMITIVES
@@ -107,6 +108,12 @@ class Builder:
             fields = [Var("", field) for field in variant.fields(scrutinee.type, tag)]
             blocks.append(self.build(lambda: case(tag, fields), fields))  # noqa: B023 - called at once
         return self.emit(Match(tags), [scrutinee], blocks[0].result.type, blocks)
+
+    def lambda_(self, name: str, parameters: Iterable[Var], body: Build, origin: str = "") -> Atom:
+        """A new local function, as a value."""
+        block = self.build(body, parameters)
+        self.define(function := function_for(name, block, self.span, origin), block)
+        return self.closure(function)
 
     def define(self, function: Function, body: Block) -> None:
         self.emit(Define((function,)), (), UNIT, [body])

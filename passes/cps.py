@@ -20,6 +20,7 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Pro
 from nablam.lang.graphs import reaching
 from nablam.lang.messages import NO_RESET
 from nablam.lang.primitives import BARRIERS
+from nablam.lang.rewrite import Build
 from nablam.lang.types import BOOL, CONS, NIL, UNIT, Type, arrow, list_of, uncurry
 from nablam.passes.flow import PARAMETER, RESULT, Flow, Shape
 from nablam.passes.loops import is_loop, loops_to_functions
@@ -31,37 +32,31 @@ Passing = Callable[[Atom, Atom], Atom]
 
 def convert_to_cps(program: Program) -> Program:
     analysis = _Analysis(program)
-    if loops := {binding for binding in analysis.serious if is_loop(binding)}:
+    if loops := {binding for binding in analysis.serious if isinstance(binding, Binding) and is_loop(binding)}:
         analysis = _Analysis(loops_to_functions(program, loops))
     return c.prune(_Converter(analysis).program(analysis.flow.program))
 
 
 class _Analysis:
-    """The functions, the bindings and the sets of function values that can meet a `shift`.
+    """`serious` has the functions and bindings that can meet a `shift`, and `passing` the sets with such a function.
 
     It does not look through `reset` or a derivative call: no `shift` gets out of those.
     """
 
     def __init__(self, program: Program) -> None:
         self.flow = flow = Flow(program)
-        graph: dict[Function | Binding, list[Function | Binding]] = {f: [*b.bindings] for f, b in flow.bodies.items()}
-        for binding in c.walk(*program.bodies):
-            if not isinstance(binding.operator, c.Prim | c.Define):
-                graph[binding] = [*flow.callees(binding), *[b for block in binding.blocks for b in block.bindings]]
-        found = reaching([b for b in c.walk(*program.bodies) if b.operator == c.Prim("shift")], graph)
-        self.shifting = {function for function in found if isinstance(function, Function)}
-        self.serious = {binding for binding in found if isinstance(binding, Binding)}
+        self.serious = reaching(c.applications(["shift"], *program.bodies), flow.run_graph())
         self.passing = {
             shape
             for shape in flow.parts
-            if any(f in self.shifting and given == len(f.parameters) - 1 for f, given in shape.lambdas)
+            if any(f in self.serious and given == len(f.parameters) - 1 for f, given in shape.lambdas)
         }
 
 
 class _Converter(Reshaper):
     def __init__(self, analysis: _Analysis) -> None:
         flow = analysis.flow
-        self.shifting, self.serious, self.passing = analysis.shifting, analysis.serious, analysis.passing
+        self.serious, self.passing = analysis.serious, analysis.passing
         super().__init__(
             Retyper(flow, flow.around(self.passing).__contains__, self.passing_type, flow.program.variants)
         )
@@ -75,13 +70,13 @@ class _Converter(Reshaper):
 
     def signature(self, function: Function, body: Block) -> Function:
         direct = super().signature(function, body)
-        if function not in self.shifting:
+        if function not in self.serious:
             return direct
         return evolve(direct, parameters=(*direct.parameters, arrow([direct.result], UNIT), BOOL), result=UNIT)
 
     def function(self, function: Function, body: Block) -> Block:
         outer, self.enclosing = self.enclosing, function
-        if function in self.shifting:
+        if function in self.serious:
             k, delimited = Var("k", self.functions[function].parameters[-2]), Var("delimited", BOOL)
             parameters = [*[self.fresh(parameter) for parameter in body.parameters], k, delimited]
             block = self.build(lambda: self.convert(body, 0, k, delimited), parameters)
@@ -90,13 +85,8 @@ class _Converter(Reshaper):
         self.enclosing = outer
         return block
 
-    def lambda_(self, suffix: str, parameters: Sequence[Var], body: Callable[[], Atom]) -> Atom:
-        block, name = self.build(body, parameters), f"{self.enclosing.name}_{suffix}"
-        function = Function(
-            name, tuple([p.type for p in parameters]), block.result.type, self.span, self.enclosing.origin
-        )
-        self.define(function, block)
-        return self.closure(function)
+    def local(self, suffix: str, parameters: Sequence[Var], body: Build) -> Atom:
+        return self.lambda_(f"{self.enclosing.name}_{suffix}", parameters, body, self.enclosing.origin)
 
     def apply(self, function: Atom, *arguments: Atom) -> Atom:
         return self.emit(c.Apply(), [function, *arguments], uncurry(function.type, len(arguments))[1])
@@ -111,7 +101,7 @@ class _Converter(Reshaper):
                 continue
             if binding is not block.tail:
                 rest = partial(self.convert, block, position + 1, k, delimited)
-                k = self.lambda_("rest", [self.fresh(binding.target)], rest)
+                k = self.local("rest", [self.fresh(binding.target)], rest)
             return self.pass_on(binding, k, delimited)
         return self.apply(k, self.atom(block.result))
 
@@ -145,14 +135,14 @@ class _Converter(Reshaper):
             if passing:
                 if later := arguments[count:]:
                     result = Var("f", self.types.type(shape))
-                    k = self.lambda_("rest", [result], partial(self.apply_passing, shape, result, later, k, delimited))
+                    k = self.local("rest", [result], partial(self.apply_passing, shape, result, later, k, delimited))
                 return self.apply(function, *arguments[:count], k, delimited)
         return self.apply(k, self.apply(function, *arguments))
 
     def reset(self, shape: Shape, function: Atom, argument: Atom) -> Atom:
         if shape not in self.passing:
             return self.apply(function, argument)
-        return self.apply(function, argument, self.lambda_("done", [Var("", UNIT)], lambda: NOTHING), Const(True))
+        return self.apply(function, argument, self.local("done", [Var("", UNIT)], lambda: NOTHING), Const(True))
 
     def resumption(self, shape: Shape, k: Atom) -> Atom:
         """A continuation as a value that the user's code can call."""
@@ -175,7 +165,7 @@ class _Converter(Reshaper):
                 break
         arguments, left = [*given, *parameters], arity - len(parameters)
         if not takes_k:
-            return self.lambda_("adapter", parameters, lambda: call(arguments))
+            return self.local("adapter", parameters, lambda: call(arguments))
         k, delimited = Var("k", arrow([self.types.type(shape)], UNIT)), Var("delimited", BOOL)
 
         def body() -> Atom:
@@ -183,16 +173,16 @@ class _Converter(Reshaper):
                 return call([*arguments, k, delimited])
             return self.apply(k, self.adapt(shape, left, call, passing, arguments) if left else call(arguments))
 
-        return self.lambda_("adapter", [*parameters, k, delimited], body)
+        return self.local("adapter", [*parameters, k, delimited], body)
 
     def directly(self, code: Passing, type_: Type) -> Atom:
         """The value of converted code where no `reset` is around. Any `shift` fails, so it comes back exactly once."""
         value = Var("value", type_)
         if type_ == UNIT:
-            return code(self.lambda_("done", [value], lambda: NOTHING), Const(False))
+            return code(self.local("done", [value], lambda: NOTHING), Const(False))
         results = list_of(type_)
         out = self.prim("ref", self.construct(results, NIL))
-        keep = self.lambda_(
+        keep = self.local(
             "done", [value], lambda: self.prim(":=", out, self.construct(results, CONS, value, self.prim("!", out)))
         )
         code(keep, Const(False))
@@ -211,7 +201,7 @@ class _Converter(Reshaper):
         if not passing:
             return self.atom(operand)
         code = partial(self.apply_passing, shape, self.atom(operand), parameters)
-        return self.lambda_("barrier", parameters, lambda: self.directly(code, self.types.type(rest)))
+        return self.local("barrier", parameters, lambda: self.directly(code, self.types.type(rest)))
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target
@@ -226,7 +216,7 @@ class _Converter(Reshaper):
             case c.Closure(function):
                 callee, captures = self.functions[function], self.arguments(binding)
                 if uncurry(callee.type, len(captures))[1] != self.type_of(target):
-                    arity, passing = len(function.parameters) - len(captures), function in self.shifting
+                    arity, passing = len(function.parameters) - len(captures), function in self.serious
                     return self.adapt(
                         self.flow.shape(target), arity, lambda xs: self.call(callee, *xs), passing, captures
                     )

@@ -17,11 +17,12 @@ The sets come from the flow analysis, not from the types: two `float -> float` t
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import reaching
-from nablam.lang.primitives import BARRIERS, DERIVATIVES
+from nablam.lang.primitives import BARRIERS, CONTROL, DERIVATIVES
 from nablam.lang.types import Constructor, Type, Variant, holding, uncurry
 from nablam.passes.flow import PARAMETER, RESULT, Flow, Lambda, Shape
 from nablam.passes.retype import Reshaper, Retyper
@@ -39,8 +40,7 @@ def _close_recursive_sets(flow: Flow, has_function: Callable[[Type], bool]) -> N
     That gives the familiar `type fn = … | Compose of fn * fn` and not a ladder of types. A set of one is left
     alone, since it needs no dispatch, and so is a set that reaches a derivative, which might then reach itself.
     """
-    sites = [f for f, body in flow.bodies.items() if c.primitives_in(body) & DERIVATIVES]
-    differentiating = reaching(sites, flow.call_graph())
+    differentiating = reaching(c.applications(DERIVATIVES, *flow.program.bodies), flow.run_graph(BARRIERS | CONTROL))
     sets = [flow.shape(b.target) for b in c.walk(*flow.program.bodies) if isinstance(b.operator, c.Closure)]
     pending = list(dict.fromkeys(shape for shape in sets if len(shape.lambdas) > 1))
     for shape in pending:
@@ -56,22 +56,32 @@ def _close_recursive_sets(flow: Flow, has_function: Callable[[Type], bool]) -> N
             pending.append(shape)
 
 
+class _Apply(NamedTuple):
+    """The function that applies a member of a set to some arguments, with the cases that it has so far."""
+
+    function: Function
+    shape: Shape
+    parameters: list[Var]
+    cases: list[Block]
+
+
 class _Defunctionalizer(Reshaper):
     def __init__(self, flow: Flow, has_function: Callable[[Type], bool]) -> None:
         super().__init__(Retyper(flow, lambda shape: has_function(shape.type), self.set_type, flow.program.variants))
         self.tags: dict[Shape, dict[Lambda, int]] = {}  # The closures of each set that the program really makes.
-        self.applies: dict[tuple[Shape, int], Function] = {}
-        self.arms: dict[tuple[Shape, int], list[Block]] = {}
-        self.parameters: dict[tuple[Shape, int], list[Var]] = {}
+        self.applies: dict[tuple[Shape, int], _Apply] = {}
 
     def run(self) -> Program:
         rewritten = self.program(self.flow.program)
         # A case of one `apply` can make a partial application, which is a new case for another.
-        while unfinished := [key for key in self.applies if len(self.arms[key]) < len(self.tags[key[0]])]:
-            for shape, count in unfinished:
-                cases = self.arms[shape, count]
-                cases += [self.case(shape, count, closure) for closure in list(self.tags[shape])[len(cases) :]]
-        functions = rewritten.functions | {function: self.apply_body(*key) for key, function in self.applies.items()}
+        while unfinished := [
+            apply for apply in self.applies.values() if len(apply.cases) < len(self.tags[apply.shape])
+        ]:
+            for apply in unfinished:
+                apply.cases.extend(
+                    [self.case(apply, each) for each in list(self.tags[apply.shape])[len(apply.cases) :]]
+                )
+        functions = rewritten.functions | {apply.function: self.dispatch(apply) for apply in self.applies.values()}
         declared: set[Shape] = set()
         while undeclared := [shape for shape in self.tags if shape not in declared]:
             for shape in undeclared:
@@ -117,7 +127,6 @@ class _Defunctionalizer(Reshaper):
         return self.emit(c.Construct(tags.setdefault((function, len(captures)), len(tags))), captures, type_, name=name)
 
     def apply(self, shape: Shape, count: int) -> Function:
-        """The function that applies a member of the set to `count` arguments."""
         if (shape, count) not in self.applies:
             first = next(iter(shape.lambdas), None)
             names = [p.name for p in self.flow.bodies[first[0]].parameters[first[1] :]] if first else []
@@ -127,24 +136,24 @@ class _Defunctionalizer(Reshaper):
                 rest = rest.item(RESULT)
             types = tuple([parameter.type for parameter in parameters])
             span, origin = (first[0].span, first[0].origin) if first else (self.span, "")
-            name = "apply" if len(shape.lambdas) != 1 else f"apply_{_stem(next(iter(shape.lambdas))[0])}"
-            self.applies[shape, count] = Function(name, types, self.types.type(rest), span, origin)
-            self.arms[shape, count], self.parameters[shape, count] = [], parameters
-        return self.applies[shape, count]
+            name = "apply" if not first or len(shape.lambdas) > 1 else f"apply_{_stem(first[0])}"
+            function = Function(name, types, self.types.type(rest), span, origin)
+            self.applies[shape, count] = _Apply(function, shape, parameters, [])
+        return self.applies[shape, count].function
 
-    def case(self, shape: Shape, count: int, closure: Lambda) -> Block:
+    def case(self, apply: _Apply, closure: Lambda) -> Block:
         """Too few arguments make another closure, and too many go on to the function that comes back."""
         function, given = closure
         callee, arity = self.functions[function], len(function.parameters)
         names = [parameter.name for parameter in self.flow.bodies[function].parameters]
         captures = [Var(name, type_) for name, type_ in zip(names[:given], callee.parameters, strict=False)]
-        arguments = [*captures, *self.parameters[shape, count][1:]]
+        arguments = [*captures, *apply.parameters[1:]]
 
         def build() -> Atom:
             self.span = function.span
             if len(arguments) < arity:
-                rest = shape
-                for _ in range(count):
+                rest = apply.shape
+                for _ in apply.parameters[1:]:
                     rest = rest.item(RESULT)
                 return self.make(rest, function, arguments)
             result, more = self.call(callee, *arguments[:arity]), arguments[arity:]
@@ -152,20 +161,12 @@ class _Defunctionalizer(Reshaper):
 
         return self.build(build, captures)
 
-    def apply_body(self, shape: Shape, count: int) -> Block:
-        function, parameters, cases = (
-            self.applies[shape, count],
-            self.parameters[shape, count],
-            self.arms[shape, count],
-        )
-
-        def build() -> Atom:
-            self.span = function.span
-            if not cases:
-                return self.fail("no function can reach this call", function.result)
-            return self.emit(c.Match(tuple(range(len(cases)))), parameters[:1], function.result, cases)
-
-        return self.build(build, parameters)
+    def dispatch(self, apply: _Apply) -> Block:
+        self.span, result = apply.function.span, apply.function.result
+        if not apply.cases:
+            return self.build(lambda: self.fail("no function can reach this call", result), apply.parameters)
+        match = c.Match(tuple(range(len(apply.cases))))
+        return self.build(lambda: self.emit(match, apply.parameters[:1], result, apply.cases), apply.parameters)
 
 
 def _set_name(shape: Shape) -> str:

@@ -5,7 +5,8 @@ function's shape lists the lambdas that flow into it. Floats are the exception: 
 way, along an edge. A shape's parts are made when first needed, so a large type costs only what the program uses.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from nablam.lang import core as c
@@ -17,7 +18,7 @@ from nablam.passes.loops import Fold
 
 Lambda = tuple[Function, int]  # A function, and how many of its arguments it already has.
 PARAMETER, RESULT = 0, 1
-_WRITES = (c.Prim(":="), c.Prim(".()<-"))
+_WRITES = (":=", ".()<-")
 
 
 class Shape:
@@ -76,7 +77,7 @@ class Flow:
     """The shapes of a program.
 
     `ports` has the shape that each argument of a binding flows into, and `exits` the same for a block's result.
-    `edges` has the one-way flows of floats, with the top-level function that makes each.
+    `edges` has the one-way flows of floats, by the top-level function that makes them.
     """
 
     def __init__(self, program: Program, primitives: Mapping[str, Primitive] = PRIMITIVES) -> None:
@@ -84,7 +85,7 @@ class Flow:
         self.bodies = c.all_functions(program)
         self.ports: dict[Binding, list[Shape]] = {}
         self.exits: dict[Block, Shape] = {}
-        self.edges: list[tuple[Shape, Shape, Function | None]] = []
+        self.edges: dict[Function | None, list[tuple[Shape, Shape]]] = defaultdict(list)
         self._shapes: dict[Var, Shape] = {}
         self._results = {function: Shape(function.result) for function in self.bodies}
         self._inert = {type_: Shape(type_) for type_ in SCALARS - {FLOAT}}
@@ -117,38 +118,40 @@ class Flow:
     def parameters(self, function: Function) -> list[Shape]:
         return [self.shape(parameter) for parameter in self.bodies[function].parameters]
 
-    def call_graph(self) -> dict[Function, list[Function]]:
-        return {f: [g for b in c.own_bindings(body) for g in self.callees(b)] for f, body in self.bodies.items()}
-
     def written_by(self, roots: Iterable[Function]) -> set[Shape]:
         """The cells that these functions, and those that they mention, write."""
         reached = reachable(roots, lambda function: c.mentions(self.bodies[function]))
-        writes = [b for b in c.walk(*[self.bodies[f] for f in reached]) if b.operator in _WRITES]
-        return {self.shape(binding.arguments[0]) for binding in writes}
+        return {self.shape(b.arguments[0]) for b in c.applications(_WRITES, *[self.bodies[f] for f in reached])}
 
     def fields(self, shape: Shape, tag: int) -> list[Shape]:
         return [shape.part((tag, index), type_) for index, type_ in enumerate(self.program.fields(shape.type, tag))]
 
-    def callees(self, binding: Binding) -> list[Function]:
-        """The functions that a binding may run: a primitive is taken to run each function that it is given."""
-        match binding.operator:
-            case c.Call(function):
-                return [function]
-            case c.Apply():
-                sets = [self.shape(binding.arguments[0])]
-                while len(sets) < len(binding.arguments) - 1:
-                    sets.append(sets[-1].item(RESULT))
-                return [f for shape in sets for f, given in shape.lambdas if given == len(f.parameters) - 1]
-            case c.Prim(name) if "(" in self.primitives[name].signature:
-                sets = [self.shape(argument) for argument in binding.arguments if argument.type.name == "->"]
-                for shape in sets:
-                    sets += [shape.item(RESULT)] if shape.type.arguments[RESULT].name == "->" else []
-                return [function for shape in sets for function, _ in shape.lambdas]
-        return []
+    def run_graph(self, primitives: Collection[str] = ()) -> dict[Hashable, list[Hashable]]:
+        """`core.run_graph`, with unknown calls too, and with `primitives` taken to run the functions given to them.
+
+        A call leads to its set and that to its members, or the graph would have an edge for each call and member.
+        """
+        graph = c.run_graph(self.program)
+        for binding in c.walk(*self.program.bodies):
+            if isinstance(binding.operator, c.Apply):
+                graph[binding] += self._arrows(binding.arguments[0])[: len(binding.arguments) - 1]
+        for binding in c.applications(primitives, *self.program.bodies):
+            graph[binding] += [shape for argument in binding.arguments for shape in self._arrows(argument)]
+        for shape in [node for nodes in graph.values() for node in nodes if isinstance(node, Shape)]:
+            if shape not in graph:
+                graph[shape] = [f for f, given in shape.lambdas if given == len(f.parameters) - 1]
+        return graph
+
+    def _arrows(self, function: Atom) -> list[Shape]:
+        """The set of a function value, of its result if that is a function, and so on."""
+        shapes = [self.shape(function)]
+        while shapes[-1].type.name == "->":
+            shapes.append(shapes[-1].item(RESULT))
+        return shapes[:-1]
 
     def _move(self, atom: Atom, port: Shape) -> None:
         if atom.type == FLOAT:
-            self.edges.append((self.shape(atom), port, self._owner))
+            self.edges[self._owner].append((self.shape(atom), port))
         elif atom.type not in self._inert:
             self.shape(atom).unify(port)
 
@@ -246,6 +249,6 @@ class Flow:
         for parameter, port in zip(parameters, ports, strict=True):
             tie(parameter, port)
         tie(result, self.shape(binding.target))
-        if binding.operator in _WRITES:
+        if row.name in _WRITES:
             ports[0].root.written = True
         return ports

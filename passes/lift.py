@@ -3,77 +3,126 @@
 Leaves no local function; what a function captured becomes its leading parameters.
 
     fun x -> a * x    becomes    scale a    where    let scale a x = a * x
+
+A function must also capture what its callees need, so along a chain of calls the parameters would add up to the square
+of its length. Therefore a function that needs very many is made into a closure once, and its callers capture that.
 """
 
-from nablam.lang.core import NOTHING, Atom, Binding, Block, Call, Closure, Define, Function, Program, Var, prune
+import math
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from nablam.lang import core as c
+from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import components
-from nablam.lang.rewrite import Rewriter
+from nablam.lang.rewrite import Builder, Rewriter
+from nablam.lang.types import UNIT
+
+MOST_PASSED_ON = 32
 
 
-def lift_lambdas(program: Program) -> Program:
-    lifter = _Lifter(captures(program))
+def lift_lambdas(program: Program, closures: bool = False) -> Program:
+    """Without `closures`, no new function value is made, so a first-order program stays so."""
+    lifter = _Lifter(_Captures(program, MOST_PASSED_ON if closures else math.inf))
     lifted = lifter.program(program)
-    return prune(Program(program.variants, lifter.lifted | lifted.functions, lifted.main))
+    return c.prune(Program(program.variants, lifter.lifted | lifted.functions, lifted.main))
 
 
-def captures(program: Program) -> dict[Function, list[Var]]:
-    """What each local function needs from around it: what it uses, and what the functions that it mentions need."""
-    depth: dict[Var, int] = {}  # How many local functions are around the binder.
-    level: dict[Function, int] = {}
-    needs: dict[Function, set[Var]] = {}
-    mentions: dict[Function, list[Function]] = {}
+def drop_below(first: Sequence[Binding], program: Program) -> Program:
+    """The reverse of lifting: `main` starts with `first`, and the functions become local, so they may use its names."""
+    main, local = program.main, Builder()
+    for group in components(c.call_graph(program.functions)):
+        local.emit(c.Define(tuple(group)), (), UNIT, [program.functions[function] for function in group])
+    return Program(program.variants, {}, evolve(main, bindings=(*first, *local.bindings, *main.bindings)))
 
-    def visit(block: Block, owner: Function | None) -> None:
-        own = level[owner] if owner else 0
-        depth.update(dict.fromkeys(block.parameters, own))
-        used = [block.result]
+
+class _Captures:
+    """`needs` has what each local function takes from around it. `closure_for` has the mentions that use a closure."""
+
+    def __init__(self, program: Program, most: float) -> None:
+        self.depth: dict[Var, int] = {}  # How many local functions are around the binder.
+        self.level: dict[Function | None, int] = {None: 0}
+        self.owner: dict[Function, Function | None] = {}
+        self.needs: dict[Function, set[Var]] = {}
+        self.mentions: dict[Function, list[Function]] = {}
+        self.closures: dict[Function, Var] = {}
+        self.closure_for: dict[tuple[Function | None, Function], Var] = {}
+        for body in program.bodies:
+            self.visit(body, None)
+        for component in components(self.mentions):
+            self.settle(component, most)
+        self.order = {variable: position for position, variable in enumerate(self.depth)}
+
+    def visit(self, block: Block, owner: Function | None) -> None:
+        own, used = self.level[owner], [block.result]
+        self.depth |= dict.fromkeys(block.parameters, own)
         for binding in block.bindings:
-            operator, depth[binding.target] = binding.operator, own
+            operator, self.depth[binding.target] = binding.operator, own
             used += binding.arguments
-            if isinstance(operator, Define):
-                for function, body in zip(operator.functions, binding.blocks, strict=True):
-                    level[function], needs[function], mentions[function] = own + 1, set(), []
-                    visit(body, function)
-                continue
-            if owner and isinstance(operator, Call | Closure):
-                mentions[owner].append(operator.function)
-            for inner in binding.blocks:
-                visit(inner, owner)
+            if owner and isinstance(operator, c.Call | c.Closure | c.Define):
+                self.mentions[owner] += operator.functions if isinstance(operator, c.Define) else [operator.function]
+            if isinstance(operator, c.Define):
+                for f, body in zip(operator.functions, binding.blocks, strict=True):
+                    self.level[f], self.owner[f], self.needs[f], self.mentions[f] = own + 1, owner, set(), []
+                    self.visit(body, f)
+            else:
+                for inner in binding.blocks:
+                    self.visit(inner, owner)
         if owner:
-            needs[owner].update(atom for atom in used if isinstance(atom, Var) and depth[atom] < own)
+            self.needs[owner].update(atom for atom in used if isinstance(atom, Var) and self.depth[atom] < own)
 
-    for body in program.bodies:
-        visit(body, None)
-    for component in components(mentions):
+    def settle(self, component: list[Function], most: float) -> None:
+        """The needs of functions that mention each other, given those of all else that they mention."""
+        members = set(component)
+        pairs = [
+            (f, callee) for f in component[::-1] for callee in dict.fromkeys(self.mentions[f]) if callee in self.needs
+        ]
+        for f, callee in pairs:
+            if len(self.needs[callee]) > most and callee not in members and self.owner[callee] is not f:
+                self.closure_for[f, callee] = closure = self.closures.setdefault(callee, Var(callee.name, callee.type))
+                self.depth[closure] = self.level[callee] - 1
         total = -1
-        while total != (total := sum(len(needs[function]) for function in component)):
-            for function in component:
-                for other in mentions[function]:
-                    needs[function].update([v for v in needs.get(other, ()) if depth[v] < level[function]])
-    order = {variable: position for position, variable in enumerate(depth)}
-    return {function: sorted(needed, key=order.__getitem__) for function, needed in needs.items()}
+        while total != (total := sum(len(self.needs[f]) for f in component)):
+            for f, callee in pairs:
+                wanted = [self.closure_for[f, callee]] if (f, callee) in self.closure_for else self.needs[callee]
+                self.needs[f].update([variable for variable in wanted if self.depth[variable] < self.level[f]])
 
 
 class _Lifter(Rewriter):
-    def __init__(self, captured: dict[Function, list[Var]]) -> None:
+    def __init__(self, captures: _Captures) -> None:
         super().__init__()
-        self.captured = captured
+        self.captures = captures
+        self.captured = {f: sorted(needs, key=captures.order.__getitem__) for f, needs in captures.needs.items()}
         self.lifted: dict[Function, Block] = {}
+        self.enclosing: Function | None = None
 
     def binding(self, binding: Binding) -> Atom:
+        target = binding.target
         match binding.operator:
-            case Define(functions):
-                for f in functions:
-                    parameters = (*[variable.type for variable in self.captured[f]], *f.parameters)
-                    self.functions[f] = Function(f.name, parameters, f.result, f.span, f.origin)
-                for f, body in zip(functions, binding.blocks, strict=True):
-                    outer = {variable: self.atom(variable) for variable in self.captured[f]}
-                    closed = Block((*self.captured[f], *body.parameters), body.bindings, body.result)
-                    self.lifted[self.functions[f]] = self.block(closed)
-                    self.atoms |= outer
+            case c.Define(functions):
+                self.lift(dict(zip(functions, binding.blocks, strict=True)))
                 return NOTHING
-            case Call(function) | Closure(function) if function in self.captured:
-                arguments = [self.atom(atom) for atom in (*self.captured[function], *binding.arguments)]
-                operator = type(binding.operator)(self.functions[function])
-                return self.emit(operator, arguments, binding.target.type, name=binding.target.name)
+            case c.Call(f) | c.Closure(f) if closure := self.captures.closure_for.get((self.enclosing, f)):
+                callee, arguments = self.atom(closure), self.arguments(binding)
+                return (
+                    self.emit(c.Apply(), [callee, *arguments], target.type, name=target.name) if arguments else callee
+                )
+            case c.Call(f) | c.Closure(f) if f in self.captured:
+                arguments = [self.atom(atom) for atom in (*self.captured[f], *binding.arguments)]
+                return self.emit(type(binding.operator)(self.functions[f]), arguments, target.type, name=target.name)
         return super().binding(binding)
+
+    def lift(self, group: dict[Function, Block]) -> None:
+        captured, closures, enclosing = self.captured, self.captures.closures, self.enclosing
+        for f in group:
+            parameters = (*[variable.type for variable in captured[f]], *f.parameters)
+            self.functions[f] = Function(f.name, parameters, f.result, f.span, f.origin)
+        # The closure of one may capture that of another, which is then the older variable.
+        for f in sorted([f for f in group if f in closures], key=lambda f: self.captures.order[closures[f]]):
+            self.atoms[closures[f]] = self.closure(self.functions[f], *map(self.atom, captured[f]))
+        for f, body in group.items():
+            outer, self.enclosing = {variable: self.atom(variable) for variable in captured[f]}, f
+            self.lifted[self.functions[f]] = self.block(evolve(body, parameters=(*captured[f], *body.parameters)))
+            self.atoms |= outer
+        self.enclosing = enclosing

@@ -16,9 +16,9 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
-from nablam.lang.graphs import reaching
 from nablam.lang.types import INT, Type, array_of, holding, ref_of, stem_of, tuple_of
 from nablam.passes.flow import Flow, Shape
+from nablam.passes.lift import drop_below, lift_lambdas
 from nablam.passes.link import Linker
 from nablam.passes.retype import Reshaper, Retyper
 
@@ -29,7 +29,9 @@ _RUN_OF_CELLS = tuple_of([INT, INT])
 def merge_refs(program: Program) -> Program:
     merger = _Merger(Flow(program))
     merged = merger.program(program)
-    return merger.linker.link(evolve(merged, functions=merger.accessors | merged.functions))
+    # The code uses the store as a free variable, and lifting passes it to the functions that need it.
+    merged = drop_below(merger.empty_store(), evolve(merged, functions=merger.accessors | merged.functions))
+    return merger.linker.link(lift_lambdas(merged))
 
 
 def _is_cell(shape: Shape) -> bool:
@@ -47,8 +49,6 @@ class _Merger(Reshaper):
             self.type_of(variable)  # The linker must know every type of the program before it names its own.
         self.linker = Linker(self.types.variants, Path(__file__).with_name("oneref.nab"))
         self.store = Var("store", ref_of(tuple_of([self.linker.type("cells", type_) for type_ in self.contents])))
-        touching = [f for f, body in program.functions.items() if any(b in self.cells for b in c.walk(body))]
-        self.stateful = reaching(touching, flow.call_graph())
         self.accessors: dict[Function, Block] = {}
         self.made: dict[tuple[str, Type], Function] = {}
 
@@ -70,42 +70,32 @@ class _Merger(Reshaper):
                 shapes = [made] if operator == c.Prim("ref") or operator in _MAKE_ARRAYS else []
         return [shape for shape in shapes if _is_cell(shape)]
 
-    def signature(self, function: Function, body: Block) -> Function:
-        plain = super().signature(function, body)
-        return evolve(plain, parameters=(self.store.type, *plain.parameters)) if function in self.stateful else plain
-
-    def function(self, function: Function, body: Block) -> Block:
-        if function not in self.stateful:
-            return self.block(body)
-        self.atoms[self.store] = store = Var("store", self.store.type)
-        return self.build(lambda: self.body(body), [store, *[self.fresh(parameter) for parameter in body.parameters]])
-
-    def body(self, block: Block) -> Atom:
-        if block is self.flow.program.main and self.contents:
+    def empty_store(self) -> list[Binding]:
+        if self.contents:
             empty = [self.call(self.linker.function("no_cells", self.span, t), NOTHING) for t in self.contents]
-            self.atoms[self.store] = self.emit(c.Prim("ref"), [self.pack(empty)], self.store.type, name="store")
-        return super().body(block)
+            self.add(Binding(self.store, c.Prim("ref"), (self.pack(empty),), (), self.span))
+        return self.bindings
 
     def access(self, name: str, cell: Shape, *arguments: Atom) -> Atom:
         """An operation of `oneref.nab`, on the part of the store that has cells like this one."""
         content = self.content(cell)
         if (name, content) not in self.made:
             generic, index = self.linker.function(name, self.span, content), self.contents.index(content)
-            store, *operands = parameters = [Var("store", self.store.type), *[Var("x", x.type) for x in arguments]]
+            operands = [Var("x", argument.type) for argument in arguments]
 
             def body() -> Atom:
-                maps = self.prim("!", store)
+                maps = self.prim("!", self.store)
                 if name == "read":
                     return self.call(generic, self.field(maps, index) if len(self.contents) > 1 else maps, *operands)
                 parts = self.unpack(maps, len(self.contents))
                 parts[index], result = self.unpack(self.call(generic, parts[index], *operands), 2)
-                self.prim(":=", store, self.pack(parts))
+                self.prim(":=", self.store, self.pack(parts))
                 return result
 
-            block, types = self.build(body, parameters), tuple([parameter.type for parameter in parameters])
-            accessor = self.made[name, content] = Function(f"{name}_{stem_of(content)}", types, block.result.type)
+            block = self.build(body, operands)
+            accessor = self.made[name, content] = c.function_for(f"{name}_{stem_of(content)}", block)
             self.accessors[accessor] = block
-        return self.call(self.made[name, content], self.atom(self.store), *arguments)
+        return self.call(self.made[name, content], *arguments)
 
     def address(self, array: Atom, index: Atom) -> Atom:
         """Inlined, so that an index out of bounds is reported at the access."""
@@ -115,9 +105,7 @@ class _Merger(Reshaper):
         return self.named(binding.target.name, lambda: self.operation(binding))
 
     def operation(self, binding: Binding) -> Atom:
-        operator, arguments = binding.operator, self.arguments(binding)
-        if isinstance(operator, c.Call) and operator.function in self.stateful:
-            return self.call(self.functions[operator.function], self.atom(self.store), *arguments)
+        operator, arguments, target = binding.operator, self.arguments(binding), binding.target
         if operator == c.Prim("Array.length") and arguments[0].type == _RUN_OF_CELLS:
             return self.field(arguments[0], 1)
         if binding not in self.cells:
@@ -127,13 +115,10 @@ class _Merger(Reshaper):
             case c.Prim("ref" | "!" | ":=" as name):
                 return self.access({"ref": "allocate", "!": "read", ":=": "write"}[name], cell, *arguments)
             case c.Prim(".()" | ".()<-" as name):
-                return self.access(
-                    "read" if name == ".()" else "write", cell, self.address(*arguments[:2]), *arguments[2:]
-                )
+                address = self.address(*arguments[:2])
+                return self.access("read" if name == ".()" else "write", cell, address, *arguments[2:])
             case c.Prim("read_csv"):
-                return self.adopt_rows(
-                    self.emit(operator, arguments, binding.target.type), self.flow.shape(binding.target)
-                )
+                return self.adopt_rows(self.emit(operator, arguments, target.type), self.flow.shape(target))
         blocks = [self.block(block) for block in binding.blocks]
         return self.access("adopt", cell, self.emit(operator, arguments, array_of(self.content(cell)), blocks))
 

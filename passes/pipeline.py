@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from nablam.lang import syntax as s
-from nablam.lang.check import check, forms
+from nablam.lang.check import check
 from nablam.lang.core import Program, primitives_in
 from nablam.lang.diagnostics import CompilerBug
+from nablam.lang.forms import forms
 from nablam.lang.primitives import BARRIERS, CONTROL
 from nablam.lang.typed import Typed
 from nablam.passes.ad import differentiate
@@ -72,7 +73,7 @@ PIPELINE = [
     Pass("anf", lambda tree, _: to_anf(tree), needs=("type-directed primitive",), takes=s.Tree),
     # Before `defun`, which then turns the continuations into data.
     Pass("cps", lambda program, _: convert_to_cps(program), absent=DIRECT, wanted=_uses(CONTROL)),
-    Pass("lift", lambda program, _: lift_lambdas(program), absent=("local function",)),
+    Pass("lift", lambda program, _: lift_lambdas(program, closures=True), absent=("local function",)),
     Pass("defun", lambda program, _: defunctionalize(program), needs=LIFTED, absent=FIRST_ORDER),
     # Before `ad`, which then has less to copy.
     Pass("simplify", lambda program, _: simplify(program), needs=FIRST_ORDER, absent=FIRST_ORDER),

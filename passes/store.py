@@ -6,6 +6,8 @@ it. Any other function keeps its signature. A loop that writes becomes a tail-re
     let next store = store := !store + 1; !store    becomes    let next store = let store = store + 1 in (store, store)
 """
 
+from collections.abc import Hashable
+
 from attrs import evolve
 
 from nablam.lang import core as c
@@ -25,13 +27,9 @@ def pass_the_store(program: Program) -> Program:
     return c.prune(_Threader(program).program(program))
 
 
-def _writers(program: Program) -> dict[Function | Binding, None]:
+def _writers(program: Program) -> dict[Hashable, None]:
     """The functions and bindings that may write the store."""
-    graph: dict[Function | Binding, list[Function | Binding]] = {f: [*b.bindings] for f, b in program.functions.items()}
-    for binding in c.walk(*program.bodies):
-        called = [binding.operator.function] if isinstance(binding.operator, c.Call) else []
-        graph[binding] = [*called, *[inner for block in binding.blocks for inner in block.bindings]]
-    return reaching([binding for binding in c.walk(*program.bodies) if binding.operator == c.Prim(":=")], graph)
+    return reaching(c.applications([":="], *program.bodies), c.run_graph(program))
 
 
 class _Threader(Rewriter):

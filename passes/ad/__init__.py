@@ -17,11 +17,11 @@ from attrs import evolve
 from nablam.lang.core import Binding, Prim, Program, size
 from nablam.lang.diagnostics import Error
 from nablam.lang.primitives import DERIVATIVES
-from nablam.passes.ad.activity import entries_of
+from nablam.passes.ad.activity import analyse, entries_of
 from nablam.passes.ad.boundary import expand_calls
 from nablam.passes.ad.effects import obstacles
 from nablam.passes.ad.erase import erase_rules
-from nablam.passes.ad.inside import Verdict, analyse, copy_inside, survey
+from nablam.passes.ad.inside import Verdict, copy_inside, survey
 from nablam.passes.ad.pullback import pull_back
 from nablam.passes.ad.sites import Nesting
 from nablam.passes.ad.strategy import Strategy

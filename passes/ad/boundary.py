@@ -16,13 +16,13 @@ from functools import partial
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
-from nablam.lang.graphs import reachable
+from nablam.lang.forms import operands
 from nablam.lang.primitives import PRIMITIVES, Primitive
 from nablam.lang.rewrite import Build
 from nablam.lang.types import FLOAT, INT, array_of, uncurry
 from nablam.passes.ad.floats import FloatWalker
-from nablam.passes.ad.sites import Chosen, function_of, operands
-from nablam.passes.flow import Flow, Shape
+from nablam.passes.ad.sites import Chosen, function_of
+from nablam.passes.flow import Flow, within
 
 MARKERS: Mapping[str, Primitive] = {
     row.name: row
@@ -97,8 +97,7 @@ class Boundary(FloatWalker):
         outer, self.owner = self.owner, object()
         block = self.build(lambda: body(lambda *xs: self.call(f, *own, *xs, name="y")), [*own, *parameters])
         self.owner = outer
-        types, name = tuple([p.type for p in block.parameters]), f"{f.name.removeprefix('apply_')}_{suffix}"
-        function = Function(name, types, block.result.type, self.span, f.origin)
+        function = c.function_for(f"{f.name.removeprefix('apply_')}_{suffix}", block, self.span, f.origin)
         self.added[function] = block
         return function
 
@@ -165,7 +164,7 @@ class _Expander(Boundary):
             return c.NOTHING if call.target in self.gradients else self.each("#primal", y)
 
         function = self.operand(call.arguments[0])[0]
-        parts = reachable(self.flow.parameters(function)[-1:], Shape.successors)
+        parts = within(self.flow.parameters(function)[-1:])
         overwrites = self.has_array(x.type) and not self.flow.written_by([function]).isdisjoint(parts)
         inputs, stock = self.each("#track", x, "x"), self.stock(d_y)
         y, d_x = self.within("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")

@@ -9,21 +9,21 @@ from functools import cache
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
+from nablam.lang.forms import operands
 from nablam.lang.graphs import reachable, reaching
 from nablam.lang.primitives import BARRIERS, Effect
 from nablam.lang.types import holding, names_in
 from nablam.passes.ad.boundary import WITH_MARKERS
-from nablam.passes.ad.sites import function_of, operands
+from nablam.passes.ad.sites import function_of
 from nablam.passes.flow import Flow, Shape, within
 
 _OLD: Hashable = "old"
-_CHECKPOINT = c.Prim("checkpoint")
 
 
 def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, str]:
     """For each checkpoint that `roots` reach, why it cannot recompute. The text is empty if it can."""
     region, closures = c.reached_from(program, roots), operands(program)
-    sites = {b: function_of(closures[b.arguments[0]]) for b in c.walk(*region.values()) if b.operator == _CHECKPOINT}
+    sites = {b: function_of(closures[b.arguments[0]]) for b in c.applications(["checkpoint"], *region.values())}
     if not sites:
         return {}
     flow = Flow(program, WITH_MARKERS)
@@ -54,8 +54,7 @@ class _Ages:
 
     def __init__(self, flow: Flow, region: dict[Function, Block], checkpointed: Collection[Function]) -> None:
         self.flow, self.has_cell = flow, cache(holding(flow.program.variants, "array", "ref"))
-        hosts = [f for f, body in region.items() if _CHECKPOINT.name in c.primitives_in(body)]
-        self.checkpointing = reaching(hosts, {f: c.mentions(body) for f, body in region.items()})
+        self.checkpointing = reaching(c.applications(["checkpoint"], *region.values()), flow.run_graph(BARRIERS))
         self.moves: dict[Hashable, list[Hashable]] = {_OLD: [p for f in checkpointed for p in region[f].parameters]}
         self.writes: list[tuple[Hashable, Binding]] = []
         self.born: dict[Atom, int] = {}
@@ -82,10 +81,8 @@ class _Ages:
 
     def binding(self, binding: Binding) -> None:
         target, sources = binding.target, [self.source(argument) for argument in binding.arguments]
-        inner, exit_ = Block((), (binding,), target), self.flow.shape(target)
-        self.born[target] = self.time
-        if _CHECKPOINT.name in c.primitives_in(inner) or any(f in self.checkpointing for f in c.mentions(inner)):
-            self.time += 1
+        self.born[target], exit_ = self.time, self.flow.shape(target)
+        self.time += binding in self.checkpointing
         match binding.operator:
             case c.Call(function) | c.Closure(function):
                 for source, parameter in zip(sources, self.flow.bodies[function].parameters, strict=False):

@@ -5,13 +5,12 @@ from nablam.lang.core import Atom, Binding, Program
 from nablam.lang.primitives import DERIVATIVES, RULES
 from nablam.lang.types import holding
 from nablam.passes.ad.boundary import Boundary
-from nablam.passes.ad.sites import is_one_of
 
 
 def erase_rules(program: Program) -> Program:
     """A checkpoint also goes if a strategy has put refs into its data, since it takes only data."""
     finished, has_ref = DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)), holding(program.variants, "ref")
-    rules = [b for b in c.walk(*program.bodies) if is_one_of(b, RULES)]
+    rules = c.applications(RULES, *program.bodies)
     erased = {binding for binding in rules if finished or has_ref(binding.arguments[0].type)}
     return _Eraser(program, erased).finish(program) if erased else program
 

@@ -11,17 +11,21 @@ That is reverse mode. The `custom_vjp` that remains gives the value, for the der
 
 from collections.abc import Collection, Mapping
 from enum import Enum, auto
+from functools import cache
 
 from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Function, Program, Var
+from nablam.lang.forms import operands
+from nablam.lang.graphs import reachable
 from nablam.lang.primitives import BARRIERS, RULES, Primitive
 from nablam.lang.types import UNIT, tuple_of
 from nablam.passes.ad.activity import Activity, entries_of, inside_of
-from nablam.passes.ad.boundary import WITH_MARKERS, Boundary, Run, isolate
-from nablam.passes.ad.sites import function_of, operands
+from nablam.passes.ad.boundary import WITH_MARKERS, Boundary, Run
+from nablam.passes.ad.sites import function_of
+from nablam.passes.flow import within
 
 
 class Verdict(Enum):
@@ -42,16 +46,19 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
     activity = Activity(trial, {**WITH_MARKERS, "custom_vjp": Primitive("custom_vjp", "'f -> 'r -> 'x -> 'y")})
     flow, closures = activity.flow, operands(trial)
 
+    @cache
     def captures(f: Function) -> bool:
         bodies = c.reached_from(trial, [f])
-        tainted = flow.around(activity.spread(activity.active, bodies))
-        return flow.result(f) in tainted or any(
-            flow.shape(argument) in tainted
+        moves = activity.moves(bodies)
+        moved = reachable([shape for shape in moves if shape in activity.active], moves.__getitem__)
+        used = [
+            flow.shape(argument)
             for b in c.walk(*bodies.values())
             if isinstance(b.operator, c.Prim) and b.operator.name != "stop_gradient"
             if WITH_MARKERS[b.operator.name].run or b.operator.name in BARRIERS
             for argument in b.arguments
-        )
+        ]
+        return any(shape in moved or shape in activity.active for shape in within([flow.result(f), *used]))
 
     def verdict(copy: Binding) -> Verdict:
         closure, inputs = closures[copy.arguments[0]], [copy.arguments[-1]]
@@ -69,12 +76,6 @@ def copy_inside(
 ) -> Program:
     """`mode` is the primitive that the expanded calls were, and `suffix` ends the name of each copy."""
     return _Copier(program, mode, suffix, verdicts, recomputed).finish(program)
-
-
-def analyse(program: Program) -> Activity:
-    activity = Activity(program).keep_useful()
-    fixed = activity.fixed_boundaries()
-    return Activity(isolate(program, fixed)).keep_useful() if fixed else activity
 
 
 class _Copier(Boundary):

@@ -6,25 +6,15 @@ from attrs import frozen
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Function, Program
+from nablam.lang.forms import operands
 from nablam.lang.graphs import components, reaching
-from nablam.lang.primitives import BARRIERS, DERIVATIVES
+from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
 
 
 @frozen
 class Chosen(c.Prim):
     """A derivative call that this run of the pass is to remove."""
-
-
-def is_one_of(binding: Binding, primitives: Collection[str]) -> bool:
-    return isinstance(binding.operator, c.Prim) and binding.operator.name in primitives
-
-
-def operands(program: Program) -> dict[Atom, Binding]:
-    """The closure that each function operand of a primitive is. After `defun` there are no other function values."""
-    bindings = list(c.walk(*program.bodies))
-    taken = {argument for b in bindings if is_one_of(b, BARRIERS) for argument in b.arguments}
-    return {b.target: b for b in bindings if isinstance(b.operator, c.Closure) and b.target in taken}
 
 
 def function_of(closure: Binding) -> Function:
@@ -35,9 +25,8 @@ def function_of(closure: Binding) -> Function:
 class Nesting:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.graph = {function: c.mentions(body) for function, body in program.functions.items()}
-        closures = operands(program)
-        calls = [b for b in c.walk(*program.bodies) if is_one_of(b, DERIVATIVES)]
+        self.graph = c.call_graph(program.functions)
+        closures, calls = operands(program), c.applications(DERIVATIVES, *program.bodies)
         self.differentiated = {b: function_of(closures[b.arguments[0]]) for b in calls}
         self.hosts = {b: f for f, body in program.functions.items() for b in c.walk(body) if b in self.differentiated}
 

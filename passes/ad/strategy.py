@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from nablam.lang.core import Atom, Binding, Block, Function, Prim, Var
+from nablam.lang.core import Atom, Binding, Block, Function, Prim, Var, function_for
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import Primitive
 from nablam.lang.rewrite import Rewriter
@@ -54,16 +54,13 @@ class Strategy(Partials):
     def run_block(self, rewriter: Rewriter, marker: Binding, context: Atom) -> Atom:
         """Emit `#run` or `#defer` as a call of the function of that name, with the block as a local function."""
         runs, span = marker.operator == Prim("#run"), rewriter.span
-        block = rewriter.build(lambda: rewriter.body(marker.blocks[0]), [Var("", UNIT)])
-        thunk = Function("forward" if runs else "backward", (UNIT,), block.result.type, span)
-        rewriter.define(thunk, block)
-        function = (
-            self.function("run", span, thunk.result, copy=thunk) if runs else self.function("defer", span, copy=thunk)
-        )
-        return rewriter.call(function, context, rewriter.closure(thunk), name=marker.target.name)
+        body = partial(rewriter.body, marker.blocks[0])
+        thunk = rewriter.lambda_("forward" if runs else "backward", [Var("", UNIT)], body)
+        name, types = ("run", thunk.type.arguments[1:]) if runs else ("defer", ())
+        return rewriter.call(self.function(name, span, *types, copy=thunk), context, thunk, name=marker.target.name)
 
     def declare(self, name: str, body: Block, span: Span) -> Function:
-        function = Function(name, tuple([parameter.type for parameter in body.parameters]), body.result.type, span)
+        function = function_for(name, body, span)
         self.functions[function] = body
         return function
 

@@ -7,17 +7,18 @@ It needs no analysis and removes every derivative call at once, also one that ca
 
 from collections.abc import Collection, Hashable
 
+from attrs import evolve
+
 from nablam.lang import core as c
 from nablam.lang import messages
-from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
-from nablam.lang.graphs import components
+from nablam.lang.core import Atom, Binding, Const, Function, Program, Var
 from nablam.lang.primitives import PRIMITIVES, RULES, Primitive
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import FLOAT, NIL, UNIT, Type, array_of, arrow, list_of, ref_of, substitute
+from nablam.lang.types import FLOAT, NIL, Type, array_of, arrow, list_of, ref_of, substitute
 from nablam.passes.ad.boundary import MARKERS, Boundary
-from nablam.passes.ad.sites import is_one_of
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
+from nablam.passes.lift import drop_below
 
 
 def tag_floats(program: Program, recomputed: Collection[Binding], per_place: bool) -> Program:
@@ -27,14 +28,11 @@ def tag_floats(program: Program, recomputed: Collection[Binding], per_place: boo
     taylor = Taylor(program.variants, per_place) if "#variable" in c.primitives_in(*program.bodies) else None
     tagger = _Tagger(strategy, taylor)
     tagged = tagger.program(program)
-    # All calls share the list of those that run. The functions become local to `main`, below it, for `lift` to pass.
-    graph = {function: c.mentions(body) for function, body in tagged.functions.items()}
+    # All calls share the list of those that run, which `lift` will pass to the functions that need it.
     nobody = tagger.construct(list_of(strategy.context), NIL)
     tagger.add(Binding(tagger.running, c.Prim("ref"), (nobody,), (), tagger.span))
-    for group in components(graph):
-        tagger.emit(c.Define(tuple(group)), (), UNIT, [tagged.functions[function] for function in group])
-    main = Block(tagged.main.parameters, (*tagger.bindings, *tagged.main.bindings), tagged.main.result)
-    return strategy.link(Program({name: v.map_fields(tagger.type) for name, v in program.variants.items()}, {}, main))
+    variants = {name: variant.map_fields(tagger.type) for name, variant in program.variants.items()}
+    return strategy.link(drop_below(tagger.bindings, evolve(tagged, variants=variants)))
 
 
 class _RuleWriter(Boundary):
@@ -45,7 +43,7 @@ class _RuleWriter(Boundary):
         self.recomputed = recomputed
 
     def binding(self, binding: Binding) -> Atom:
-        if not is_one_of(binding, RULES):
+        if not (isinstance(binding.operator, c.Prim) and binding.operator.name in RULES):
             return super().binding(binding)
         x, y = binding.arguments[-1], binding.target
         if binding.operator == c.Prim("checkpoint") and binding not in self.recomputed:
@@ -55,9 +53,8 @@ class _RuleWriter(Boundary):
 
     def over(self, type_: Type) -> Atom:
         f, value = Var("f", arrow([FLOAT], FLOAT)), Var("x", type_)
-        function = Function("over", (f.type, type_), type_, self.span)
         body = self.build(lambda: self.map(value, lambda v: self.emit(c.Apply(), [f, v], FLOAT), "over"), [f, value])
-        self.added[function] = body
+        self.added[function := c.function_for("over", body, self.span)] = body
         return self.closure(function)
 
 

@@ -61,7 +61,7 @@ def _essential(program: Program) -> list[Binding]:
                 found.append(binding)
         return len(found) > before
 
-    graph = {function: c.mentions(body) for function, body in program.functions.items()}
+    graph = c.call_graph(program.functions)
     for component in components(graph):
         impure.update(component if is_cyclic(component, graph) else ())
         impure.update([function for function in component if scan(program.functions[function])])

@@ -26,10 +26,8 @@ _NEUTRAL: dict[str, tuple[c.Scalar, c.Scalar]] = {
 
 
 def inline_and_fold(program: Program) -> Program:
-    graph = {function: c.mentions(body) for function, body in program.functions.items()}
-    bindings = list(c.walk(*program.bodies))
-    calls = Counter(c.mentions(*program.bodies))
-    closed_over = {b.operator.function for b in bindings if isinstance(b.operator, c.Closure)}
+    graph, calls = c.call_graph(program.functions), Counter(c.mentions(*program.bodies))
+    closed_over = {b.operator.function for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
     called_once = {
         function: body
         for function, body in program.functions.items()

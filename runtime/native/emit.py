@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nablam.lang import core as c
-from nablam.lang.check import forms
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.diagnostics import CompilerBug
+from nablam.lang.forms import forms
 from nablam.lang.names import Names
 from nablam.lang.primitives import COMPARISONS, PRIMITIVES, Effect
 from nablam.lang.types import CONS, FLOAT, INT, STRING, UNIT, Type

@@ -1,3 +1,4 @@
+import pytest
 from support import output, stage
 
 from nablam.lang import core as c
@@ -34,3 +35,24 @@ def test_a_top_level_value_is_captured_like_any_other():
     text = "let count = ref 0 let tick () = incr count let () = tick (); tick (); print !count"
     assert [type_.name for type_ in parameters(text)["tick"]] == ["ref", "unit"]
     assert output(text, "lift") == "2"
+
+
+def chain(length, link):
+    """Each function has its own value, and reaches the one before. The last has the slope 1 + 2 + ... + length."""
+    links = "".join(link.format(i=i + 1, before=i) for i in range(length))
+    return f"let loss x = let f0 t = 0.0 * t in {links} f{length} 1.0 let () = print (grad loss 2.0)"
+
+
+LINKS = {
+    "call": "let a = {i}.0 * x in let f{i} t = f{before} t + a * t in ",
+    "closure": "let a = {i}.0 * x in let f{i} t = List.hd (List.map f{before} [t]) + a in ",
+    "group": "let a = {i}.0 * x in let rec f{i} t = if t > 1.0 then f{i} 1.0 else g t and g t = f{before} t + a in ",
+    "nested": "let a = {i}.0 * x in let f{i} t = let g u = f{before} u + a in g t in ",
+}
+
+
+@pytest.mark.parametrize("kind", LINKS)
+def test_parameters_do_not_add_up_along_a_chain_of_calls(kind):
+    text = chain(80, LINKS[kind])
+    assert max(map(len, parameters(text).values())) < 40
+    assert output(text) == output(text, "lift") == "3240.0"

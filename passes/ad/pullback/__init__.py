@@ -13,7 +13,7 @@ and `calls`, and `residuals` picks what the first pass keeps for the second.
 """
 
 from nablam.lang.core import Program
-from nablam.passes.ad.inside import analyse
+from nablam.passes.ad.activity import analyse
 from nablam.passes.ad.pullback.prepare import prepare
 from nablam.passes.ad.pullback.reverse import reverse
 

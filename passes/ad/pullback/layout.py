@@ -9,9 +9,10 @@ a *shadow*, an array of their adjoints. In a ref or a variant such a value is *b
 from collections.abc import Hashable
 from functools import cache
 
+from nablam.lang.forms import operands
 from nablam.lang.types import FLOAT, Type, array_of, ref_of, tuple_of
 from nablam.passes.ad.activity import Activity
-from nablam.passes.ad.sites import function_of, operands
+from nablam.passes.ad.sites import function_of
 from nablam.passes.flow import Shape
 from nablam.passes.retype import Retyper
 
