@@ -16,6 +16,7 @@ from nablam.lang.diagnostics import Error
 from nablam.lang.literals import LARGEST_INT
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.scope import Scope
+from nablam.lang.syntax_errors import too_large_int
 from nablam.lang.type_errors import Unbound
 from nablam.lang.types import BOOL, INT, UNIT, Type, arrow, tuple_of
 from nablam.lang.unify import LARGEST_TYPE, Kind, Mismatch, Solver
@@ -74,7 +75,7 @@ class Inference:
         match term:
             case s.Literal(value):
                 if type(value) is int and value > LARGEST_INT:
-                    raise Error("syntax", "this number is too large for an int", span, "a float ends in `.0`")
+                    raise too_large_int(span)
                 number = type(value) is int
                 found = self.solver.fresh(Kind.DATA | Kind.NUMBER) if number else Const(value).type
                 self.expect(term, found, expected, why)

@@ -44,6 +44,10 @@ class Unfinished(Error):
     """A syntax error that more text at the end could mend."""
 
 
+def too_large_int(span: Span) -> Error:
+    return Error("syntax", "this number is too large for an int", span, "a float ends in `.0`")
+
+
 def unclosed_brackets(text: str, at: At) -> list[re.Match[str]]:
     """The openers that have no partner. Brackets that nest too deep are refused."""
     opened: list[re.Match[str]] = []
