@@ -12,6 +12,7 @@ from attrs import evolve
 from nablam.lang import syntax as s
 from nablam.lang import type_errors
 from nablam.lang.core import Const, Var
+from nablam.lang.declarations import declare
 from nablam.lang.diagnostics import Error
 from nablam.lang.literals import LARGEST_INT
 from nablam.lang.primitives import PRIMITIVES
@@ -36,7 +37,7 @@ class Inference:
         for position, item in enumerate(items):
             self.named = {}
             if isinstance(item, s.TypeGroup):
-                self.scope.declare(item, self.solver.variants, self.solver.type_names)
+                declare(item, self.scope, self.solver)
                 continue
             try:
                 statements.append(self.statement(item))
@@ -53,7 +54,7 @@ class Inference:
     def refuse_large_types(self, statements: list[s.Statement]) -> None:
         """A type can still grow after the last look that unification takes at it."""
         known: dict[int, int] = {}
-        for node in (node for statement in statements for node in s.descendants(statement)):
+        for node in s.descendants(*statements):
             if self.solver.size(node.type, known) > LARGEST_TYPE:
                 raise type_errors.too_large(node.span)
 

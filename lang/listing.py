@@ -13,7 +13,7 @@ from nablam.lang.layout import Line, text_of
 from nablam.lang.library import PRELUDE, contents
 from nablam.lang.names import Names
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.printer import Printer
+from nablam.lang.printer import show_item
 from nablam.lang.resugar import resugar
 from nablam.lang.typed import Typed
 from nablam.lang.types import BUILTIN_ARITIES, BUILTIN_VARIANTS, UNIT, Type, Variants, uncurry
@@ -67,40 +67,31 @@ def lines_of(parts: Iterable[Section]) -> list[Line]:
 
 def sections(program: Stage, flat: bool = False) -> list[Section]:
     """Unless `flat`, a temporary that is used once is written where it is used."""
-    printer = Printer()
     if isinstance(program, Typed):
-        return [Section(item, printer.lines(item)) for item in program.written]
+        return [Section(item, show_item(item)) for item in program.written]
     if isinstance(program, Program):
         tree, origins = resugar(program, flat)
     else:
-        tree, origins = program, {v: v.name for let in program.main.statements for v in _bound(let)}
+        tree, origins = program, {variable: variable.name for variable in s.defined(*program.main.statements)}
     result = [] if isinstance(tree.main.result, s.Literal) else [tree.main.result]
     own = [_as_let(statement) for statement in [*tree.main.statements, *result]]
     library = _by_name(tree.library)
     aliases = _aliases([*library, *own], tree.variants)
-    annotate = _Annotator(tree.variants, aliases)
-    namer = _Namer([variable for let in [*own, *library] for variable in _bound(let)], origins)
+    namer = _Namer(s.defined(*own, *library), origins)
     declared = [s.TypeGroup((s.TypeDefinition(alias.name, (), type_),)) for type_, alias in aliases.items()]
-    found = [Section(group, printer.lines(group)) for group in [*_type_groups(tree.variants), *declared]]
-    for position, let in enumerate([*library, *own]):
-        item = s.map_children(annotate.node(let), namer.top_level)
-        made_from = frozenset(origins[variable] for variable in _bound(let) if origins.get(variable))
-        found.append(Section(item, printer.lines(item), made_from, position < len(library)))
+    found = [Section(group, show_item(group)) for group in [*_type_groups(tree.variants), *declared]]
+    for position, let in enumerate(_annotated([*library, *own], tree.variants, aliases)):
+        item = s.map_children(let, namer.top_level)
+        made_from = frozenset(origins[variable] for variable in s.defined(let) if origins.get(variable))
+        found.append(Section(item, show_item(item), made_from, position < len(library)))
     return found
-
-
-def _bound(statement: s.Statement) -> list[Var]:
-    bindings = statement.bindings if isinstance(statement, s.Let) else ()
-    return [variable for binding in bindings for variable in s.binders(binding.pattern)]
 
 
 def _by_name(lets: Sequence[s.Let]) -> list[s.Let]:
     """Each after what it needs, and otherwise in the order of their names, which is the same at every stage."""
-    owners = {variable: let for let in lets for variable in _bound(let)}
-    graph = {
-        let: [owners[n.binder] for n in s.descendants(let) if isinstance(n, s.Name) and n.binder in owners]
-        for let in sorted(lets, key=lambda let: [variable.name.lower() for variable in _bound(let)])
-    }
+    owners = {variable: let for let in lets for variable in s.defined(let)}
+    ordered = sorted(lets, key=lambda let: [variable.name.lower() for variable in s.defined(let)])
+    graph = {let: [owners[variable] for variable in s.binders(let) if variable in owners] for let in ordered}
     return [let for (let,) in components(graph)]
 
 
@@ -122,7 +113,7 @@ def _type_groups(variants: Variants) -> list[s.TypeGroup]:
 def _aliases(lets: Sequence[s.Let], variants: Variants) -> dict[Type, Type]:
     """A name for each long tuple type that several parameters have, after what they are mostly called."""
     stems: dict[Type, Counter[str]] = {}
-    for function in (node for let in lets for node in s.descendants(let) if isinstance(node, s.Lambda)):
+    for function in (node for node in s.descendants(*lets) if isinstance(node, s.Lambda)):
         for parameter in function.parameters:
             if isinstance(parameter, s.Name) and parameter.type.name == "*":
                 stems.setdefault(parameter.type, Counter())[parameter.name] += 1
@@ -134,33 +125,29 @@ def _aliases(lets: Sequence[s.Let], variants: Variants) -> dict[Type, Type]:
     return aliases
 
 
-class _Annotator:
-    """Writes out the types of parameters and results, and of constructors whose name is not theirs alone."""
+def _annotated(lets: Sequence[s.Let], variants: Variants, aliases: Mapping[Type, Type]) -> list[s.Let]:
+    """With the types of parameters and results written out, and of constructors whose name is not theirs alone."""
+    owners = Counter(constructor.name for variant in variants.values() for constructor in variant.constructors)
 
-    def __init__(self, variants: Variants, aliases: Mapping[Type, Type]) -> None:
-        self.aliases = aliases
-        self.owners = Counter(constructor.name for variant in variants.values() for constructor in variant.constructors)
+    def short(type_: Type) -> Type:
+        alias = aliases.get(type_) if type_.name == "*" else None
+        return alias or Type(type_.name, tuple([short(argument) for argument in type_.arguments]))
 
-    def node(self, node: s.N) -> s.N:
-        return s.map_children(node, self.child)
+    def typed(term: s.Term) -> s.Term:
+        return term if isinstance(term, s.Literal | s.Annotated) else s.Annotated(term, short(term.type))
 
-    def short(self, type_: Type) -> Type:
-        return self.aliases.get(type_) or Type(type_.name, tuple([self.short(each) for each in type_.arguments]))
-
-    def typed(self, term: s.Term) -> s.Term:
-        return term if isinstance(term, s.Literal | s.Annotated) else s.Annotated(term, self.short(term.type))
-
-    def child(self, node: s.Node) -> s.Node:
-        node = self.node(node)
-        match node:
-            case s.Construct(name) if self.owners[name] > 1:
-                return self.typed(node)
+    def annotate(node: s.Node) -> s.Node:
+        match node := s.map_children(node, annotate):
+            case s.Construct(name) if owners[name] > 1:
+                return typed(node)
             case s.Lambda(parameters):
-                return evolve(node, parameters=tuple(map(self.typed, parameters)))
+                return evolve(node, parameters=tuple(map(typed, parameters)))
             case s.Binding(s.Name(), s.Lambda(_, body) as function):
                 _, result = uncurry(function.type, len(function.parameters))
-                return evolve(node, value=evolve(function, body=s.Annotated(s.unannotated(body), self.short(result))))
+                return evolve(node, value=evolve(function, body=s.Annotated(s.unannotated(body), short(result))))
         return node
+
+    return [s.map_children(let, annotate) for let in lets]
 
 
 class _Namer:
@@ -184,8 +171,8 @@ class _Namer:
             self.given[variable] = self.names.fresh(f"{head.lower()}_{rest}" if dot else head)
 
     def top_level(self, binding: s.Binding) -> s.Node:
-        mentioned = [node for node in s.descendants(binding) if isinstance(node, s.Name)]
-        self.names = Names({*RESERVED, *[self.globals.get(n.binder, "") if n.binder else n.name for n in mentioned]})
+        mentioned = [self.globals.get(name.binder, "") if name.binder else name.name for name in s.names(binding)]
+        self.names = Names({*RESERVED, *mentioned})
         return self.node(binding)
 
     def node(self, node: s.Node) -> s.Node:
@@ -197,7 +184,7 @@ class _Namer:
                 self.bind(s.binders(pattern))
                 return evolve(node, bindings=(s.map_children(binding, self.node, value=renamed),))
             case s.Let():
-                self.bind(_bound(node))
+                self.bind(s.defined(node))
             case s.Lambda(parameters):
                 return self.scoped(node, parameters)
             case s.Case(pattern) | s.For(pattern) | s.Comprehension(pattern):
@@ -208,5 +195,5 @@ class _Namer:
 
     def scoped(self, node: s.Node, patterns: Sequence[s.Term]) -> s.Node:
         with self.names.scope():
-            self.bind(variable for pattern in patterns for variable in s.binders(pattern))
+            self.bind(s.binders(*patterns))
             return s.map_children(node, self.node)

@@ -112,7 +112,7 @@ def _blank_comments(whole: Span) -> str:
     return "".join(pieces) + text[position:]
 
 
-def _build(tree: Tree[Any], at: At, depth: int = 0) -> Any:
+def _build(tree: Any, at: At, depth: int = 0) -> Any:
     """The syntax of one of Lark's trees. A node reaches from the first of its children to the last."""
     if (depth := depth + _NESTING.get(tree.data, 1)) > DEEPEST_NESTING:
         token: Any = next(c for part in tree.iter_subtrees_topdown() for c in part.children if isinstance(c, Token))
@@ -160,66 +160,66 @@ def _node(rule: str, parts: list[Any], span: Span) -> Any:
         return _OF_PARTS[rule](*parts, span=span)
     if rule in _OF_ITEMS:
         return _OF_ITEMS[rule](tuple(parts), span=span)
-    match rule, *parts:
-        case "infix", left, operator, right:
+    match rule, parts:
+        case "infix", [left, operator, right]:
             return s.Apply(operator, (left, right), span=span)
-        case "apply", s.Construct(name, None), argument, *more:
+        case "apply", [s.Construct(name, None), argument, *more]:
             if more:
                 hint = f"several values go in a tuple: `{name} (a, b)`"
                 raise Error("syntax", "a constructor takes one argument", span, hint)
             return s.Construct(name, argument, span=span)
-        case "apply" | "prefix", function, *arguments:
+        case "apply" | "prefix", [function, *arguments]:
             return s.Apply(function, tuple(arguments), span=span)
-        case "group", term:
+        case "group", [term]:
             return evolve(term, span=span)
-        case ("unit",):
+        case "unit", []:
             return s.Literal(None, span=span)
-        case "construct", name, *argument:
+        case "construct", [name, *argument]:
             return s.Construct(name.name, *argument, span=span)
-        case "cons", head, tail:
+        case "cons", [head, tail]:
             return s.Construct("::", s.Tuple((head, tail), span=span), span=span)
-        case "negate", minus, s.Literal(int(number) | float(number)) if type(number) is not bool and number >= 0:
+        case "negate", [minus, s.Literal(int(number) | float(number))] if type(number) is not bool and number >= 0:
             return s.Literal(-float(number) if minus.name == "-." else -number, span=span)
-        case "negate", minus, operand:
+        case "negate", [minus, operand]:
             return s.Apply(s.Name(f"~{minus.name}", span=minus.span), (operand,), span=span)
-        case "index", array, index:
+        case "index", [array, index]:
             return s.Apply(s.Name(".()", span=span), (array, index), span=span)
-        case "store", s.Apply(s.Name(".()"), arguments) as place, _, value:
+        case "store", [s.Apply(s.Name(".()"), arguments) as place, _, value]:
             return s.Apply(s.Name(".()<-", span=place.span), (*arguments, value), span=span)
-        case "store", _, arrow, _:
+        case "store", [_, arrow, _]:
             hint = "a ref is written with `:=`, and `a < -b` needs its space"
             raise Error("syntax", "`<-` writes an item of an array, as in `a.(i) <- v`", arrow.span, hint)
-        case "sequence", statement, rest:
+        case "sequence", [statement, rest]:
             return s.Block((statement,), rest, span=span)
-        case "function", *parameters, body:
+        case "function", [*parameters, body]:
             return s.Lambda(tuple(parameters), body, span=span)
-        case "function_cases", *cases:
+        case "function_cases", [*cases]:
             return s.Match(None, tuple(cases), span=span)
-        case "match", scrutinee, *cases:
+        case "match", [scrutinee, *cases]:
             return s.Match(scrutinee, tuple(cases), span=span)
-        case "for", index, first, way, last, body:
+        case "for", [index, first, way, last, body]:
             return s.For(index, first, last, 1 if way.name == "to" else -1, body, span=span)
-        case "loop_index", index:
+        case "loop_index", [index]:
             if not isinstance(index, s.Name | s.Wildcard):
                 raise Error("syntax", "the index of a loop is a name or `_`", span)
             return index
-        case "definition", recursive, *bindings:
+        case "definition", [recursive, *bindings]:
             return s.Let(tuple(bindings), recursive is not None, span=span)
-        case "value_binding", pattern, annotation, value:
+        case "value_binding", [pattern, annotation, value]:
             return s.Binding(_annotated(pattern, annotation), value, span=span)
-        case "function_binding", name, *parameters, annotation, body:
+        case "function_binding", [name, *parameters, annotation, body]:
             return s.Binding(name, s.Lambda(tuple(parameters), _annotated(body, annotation), span=span), span=span)
-        case "use", path:
+        case "use", [path]:
             return s.Use(path.value, span=span)
-        case "type_definition", *parameters, name, body:
+        case "type_definition", [*parameters, name, body]:
             return s.TypeDefinition(name.name, tuple([each.name for each in parameters]), body, span=name.span)
-        case "constructor", name:
+        case "constructor", [name]:
             return Constructor(name.name)
-        case "constructor", name, argument:
+        case "constructor", [name, argument]:
             return Constructor(name.name, argument.arguments if argument.name == "*" else (argument,))
-        case "named_type", *arguments, name:
+        case "named_type", [*arguments, name]:
             return Type(name.name, tuple(arguments))
-        case "arrow_type" | "product_type", *arguments:
+        case "arrow_type" | "product_type", [*arguments]:
             return Type("->" if rule == "arrow_type" else "*", tuple(arguments))
     assert rule in ("program", "constructors"), rule
     return tuple(parts)

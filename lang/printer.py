@@ -33,153 +33,164 @@ _LEFT_ASSOCIATIVE = (COMPARE, ADD, MULTIPLY)
 
 
 def show_term(term: s.Term) -> str:
-    return " ".join(line.text.strip() for line in lay_out(Printer().term(term, OPEN)))
+    return " ".join(line.text.strip() for line in lay_out(_term(term, OPEN)))
 
 
-class Printer:
-    def lines(self, item: s.Item) -> list[Line]:
-        """A top-level item."""
-        if isinstance(item, s.TypeGroup):
-            keywords = ["type", *["and"] * (len(item.definitions) - 1)]
-            return lay_out(Group(*joined(map(_type_definition, keywords, item.definitions), NEWLINE)))
-        if isinstance(item, s.Let):
-            return lay_out(self.let(item, NEWLINE, NEWLINE))
-        return lay_out(Group(";; ", self.term(item, OPEN), indent=3))
+def show_item(item: s.Item) -> list[Line]:
+    """The lines of a top-level item."""
+    if isinstance(item, s.TypeGroup):
+        keywords = ["type", *["and"] * (len(item.definitions) - 1)]
+        return lay_out(Group(*joined(map(_type_definition, keywords, item.definitions), NEWLINE)))
+    if isinstance(item, s.Let):
+        return lay_out(_let(item, NEWLINE, NEWLINE))
+    return lay_out(Group(";; ", _term(item, OPEN), indent=3))
 
-    def term(self, term: s.Term, level: int) -> Doc:
-        own, doc = self.bare(term, level)
-        if own < level:
-            doc = Group("(", doc, ")", indent=1)
-        return Group(term.span, doc) if isinstance(term, s.Apply | s.Construct) and term.span is not NOWHERE else doc
 
-    def bare(self, term: s.Term, level: int) -> tuple[int, Doc]:
-        """The level of `term` and its text without parentheses."""
-        match term:
-            case s.Literal(value):
-                infinite = isinstance(value, float) and math.isinf(value)
-                text = show_scalar(value).replace("inf", "1e999") if infinite else show_scalar(value)
-                return NEGATE if text[0] == "-" else ATOM, text
-            case s.Name(text):
-                return ATOM, f"( {text} )" if text in _INFIX or text == "!" else text
-            case s.Wildcard():
-                return ATOM, "_"
-            case s.Tuple(items):
-                return ATOM, self.items("(", items, ",", ")")
-            case s.List(items):
-                return ATOM, self.items("[", items, ";", "]")
-            case s.Array(items):
-                return ATOM, self.items("[|", items, ";", "|]")
-            case s.Construct("::", s.Tuple((head, tail))):
-                return CONS, Group(self.term(head, CONS + 1), " ::", SPACE, self.term(tail, CONS))
-            case s.Construct(name, argument):
-                return (APPLY, Group(f"{name} ", self.term(argument, INDEX))) if argument else (ATOM, name)
-            case s.Annotated(inner, annotation):
-                return ATOM, Group("(", self.term(inner, OR), " : ", _type(annotation), ")", indent=1)
-            case s.Alias(pattern, name):
-                return ATOM, Group("(", self.term(pattern, ASSIGN), f" as {name.name})")
-            case s.Either(left, right):
-                return ASSIGN, Group(self.term(left, ASSIGN), " | ", self.term(right, OR))
-            case s.Apply():
-                return self.application(term)
-            case s.Lambda(parameters, body):
-                header = joined([self.term(parameter, ATOM) for parameter in parameters], " ")
-                return OPEN, Group(term.span, "fun ", *header, " ->", Indented(SPACE, self.term(body, OPEN)))
-            case s.Match(scrutinee, cases):
-                header = ["match ", self.term(scrutinee, ASSIGN), " with"] if scrutinee else ["function"]
-                arms = [self.case(case, OPEN if case is cases[-1] else SEQUENCE) for case in cases]
-                return OPEN, Group(term.span, *header, NEWLINE, *joined(arms, NEWLINE))
-            case s.If():
-                return IF, self.conditional(term)
-            case s.While(condition, body):
-                return APPLY, self.loop(term, ["while ", self.term(condition, ASSIGN)], body)
-            case s.For(index, first, last, step, body):
-                way = " to " if step > 0 else " downto "
-                header = ["for ", self.term(index, ATOM), " = ", self.term(first, OR), way, self.term(last, OR)]
-                return APPLY, self.loop(term, header, body)
-            case s.Comprehension(index, size, item):
-                header = ["[|for ", self.term(index, ATOM), " < ", self.term(size, CONCAT), " ->"]
-                return ATOM, Group(term.span, *header, Indented(SPACE, self.term(item, OPEN)), "|]")
-            case s.Block():
-                statements, result = s.flatten_block(term)
-                lines = [self.statement(statement) for statement in statements]
-                lines.append(self.term(result, SEQUENCE if level == SEQUENCE else OPEN))
-                return SEQUENCE, Group(*joined(lines, NEWLINE))
-            case _:
-                assert_never(term)
+def _term(term: s.Term, level: int) -> Doc:
+    own, doc = _bare(term, level)
+    if own < level:
+        doc = Group("(", doc, ")", indent=1)
+    return Group(term.span, doc) if isinstance(term, s.Apply | s.Construct) and term.span is not NOWHERE else doc
 
-    def items(self, opener: str, items: Sequence[s.Term], separator: str, closer: str) -> Doc:
-        parts = joined([self.term(item, OR) for item in items], separator, SPACE)
-        return Group(opener, *parts, closer, indent=len(opener), fill=True)
 
-    def application(self, term: s.Apply) -> tuple[int, Doc]:
-        function = term.function
-        match function.name if isinstance(function, s.Name) and not function.binder else "", term.arguments:
-            case "~-" | "~-." as minus, (operand,):
-                return NEGATE, Group(minus[1:], self.term(operand, INDEX))
-            case "!", (operand,):
-                return ATOM, Group("!", self.term(operand, ATOM))
-            case "assert", (operand,):
-                return APPLY, Group("assert ", self.term(operand, INDEX))
-            case ".()", (array, index):
-                return INDEX, self.index(array, index)
-            case ".()<-", (array, index, value):
-                return ASSIGN, Group(self.index(array, index), " <-", Indented(SPACE, self.term(value, OR)))
-            case operator, (left, right) if operator in _INFIX:
-                level = _INFIX[operator]
-                sides = (level, level + 1) if level in _LEFT_ASSOCIATIVE else (level + 1, level)
-                return level, Group(self.term(left, sides[0]), f" {operator}", SPACE, self.term(right, sides[1]))
-        words = [self.term(word, INDEX) for word in (function, *term.arguments)]
-        if isinstance(function, s.Construct):
-            words[0] = Group("(", words[0], ")")
-        return APPLY, Group(*joined(words, SPACE), indent=2, fill=True)
+def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
+    """The level of `term` and its text without parentheses."""
+    match term:
+        case s.Literal(value):
+            infinite = isinstance(value, float) and math.isinf(value)
+            text = show_scalar(value).replace("inf", "1e999") if infinite else show_scalar(value)
+            return NEGATE if text[0] == "-" else ATOM, text
+        case s.Name(text):
+            return ATOM, f"( {text} )" if text in _INFIX or text == "!" else text
+        case s.Wildcard():
+            return ATOM, "_"
+        case s.Tuple(items):
+            return ATOM, _items("(", items, ",", ")")
+        case s.List(items):
+            return ATOM, _items("[", items, ";", "]")
+        case s.Array(items):
+            return ATOM, _items("[|", items, ";", "|]")
+        case s.Construct("::", s.Tuple((head, tail))):
+            return CONS, Group(_term(head, CONS + 1), " ::", SPACE, _term(tail, CONS))
+        case s.Construct(name, argument):
+            return (APPLY, Group(f"{name} ", _term(argument, INDEX))) if argument else (ATOM, name)
+        case s.Annotated(inner, annotation):
+            return ATOM, Group("(", _term(inner, OR), " : ", _type(annotation), ")", indent=1)
+        case s.Alias(pattern, name):
+            return ATOM, Group("(", _term(pattern, ASSIGN), f" as {name.name})")
+        case s.Either(left, right):
+            return ASSIGN, Group(_term(left, ASSIGN), " | ", _term(right, OR))
+        case s.Apply():
+            return _application(term)
+        case s.Lambda(parameters, body):
+            header = joined([_term(parameter, ATOM) for parameter in parameters], " ")
+            return OPEN, Group(term.span, "fun ", *header, " ->", Indented(SPACE, _term(body, OPEN)))
+        case s.Match(scrutinee, cases):
+            header = ["match ", _term(scrutinee, ASSIGN), " with"] if scrutinee else ["function"]
+            arms = [_case(case, OPEN if case is cases[-1] else SEQUENCE) for case in cases]
+            return OPEN, Group(term.span, *header, NEWLINE, *joined(arms, NEWLINE))
+        case s.If():
+            return IF, _conditional(term)
+        case s.While(condition, body):
+            return APPLY, _loop(term, ["while ", _term(condition, ASSIGN)], body)
+        case s.For(index, first, last, step, body):
+            way = " to " if step > 0 else " downto "
+            header = ["for ", _term(index, ATOM), " = ", _term(first, OR), way, _term(last, OR)]
+            return APPLY, _loop(term, header, body)
+        case s.Comprehension(index, size, item):
+            header = ["[|for ", _term(index, ATOM), " < ", _term(size, CONCAT), " ->"]
+            return ATOM, Group(term.span, *header, Indented(SPACE, _term(item, OPEN)), "|]")
+        case s.Block():
+            statements, result = s.flatten_block(term)
+            lines = [_statement(statement) for statement in statements]
+            lines.append(_term(result, SEQUENCE if level == SEQUENCE else OPEN))
+            return SEQUENCE, Group(*joined(lines, NEWLINE))
+        case _:
+            assert_never(term)
 
-    def index(self, array: s.Term, index: s.Term) -> Doc:
-        return Group(self.term(array, INDEX), ".(", self.term(index, OR), ")")
 
-    def conditional(self, term: s.If) -> Doc:
-        parts: list[Doc] = []
-        rest: s.Term | None = term
-        while isinstance(rest, s.If):
-            header = ["if ", self.term(rest.condition, ASSIGN), " then"]
-            parts.append(Group(rest.span, *header, self.branch(rest.then)))
-            rest = rest.otherwise
-            if rest:
-                parts += [SPACE, "else " if isinstance(rest, s.If) else Group("else", self.branch(rest))]
-        return Group(*parts)
+def _items(opener: str, items: Sequence[s.Term], separator: str, closer: str) -> Doc:
+    parts = joined([_term(item, OR) for item in items], separator, SPACE)
+    return Group(opener, *parts, closer, indent=len(opener), fill=True)
 
-    def branch(self, term: s.Term) -> Doc:
-        if isinstance(term, s.Block | s.Match):
-            return Group(" begin", Indented(NEWLINE, self.term(term, OPEN)), NEWLINE, "end")
-        return Indented(SPACE, self.term(term, ASSIGN))
 
-    def loop(self, term: s.Term, header: list[Doc], body: s.Term) -> Doc:
-        return Group(term.span, *header, " do", Indented(SPACE, self.term(body, OPEN)), SPACE, "done")
+def _application(term: s.Apply) -> tuple[int, Doc]:
+    function = term.function
+    match function.name if isinstance(function, s.Name) and not function.binder else "", term.arguments:
+        case "~-" | "~-." as minus, (operand,):
+            return NEGATE, Group(minus[1:], _term(operand, INDEX))
+        case "!", (operand,):
+            return ATOM, Group("!", _term(operand, ATOM))
+        case "assert", (operand,):
+            return APPLY, Group("assert ", _term(operand, INDEX))
+        case ".()", (array, index):
+            return INDEX, _index(array, index)
+        case ".()<-", (array, index, value):
+            return ASSIGN, Group(_index(array, index), " <-", Indented(SPACE, _term(value, OR)))
+        case operator, (left, right) if operator in _INFIX:
+            level = _INFIX[operator]
+            sides = (level, level + 1) if level in _LEFT_ASSOCIATIVE else (level + 1, level)
+            return level, Group(_term(left, sides[0]), f" {operator}", SPACE, _term(right, sides[1]))
+    words = [_term(word, INDEX) for word in (function, *term.arguments)]
+    if isinstance(function, s.Construct):
+        words[0] = Group("(", words[0], ")")
+    return APPLY, Group(*joined(words, SPACE), indent=2, fill=True)
 
-    def case(self, case: s.Case, level: int) -> Doc:
-        pattern = self.term(case.pattern, ASSIGN)
-        guard = [" when ", self.term(case.guard, ASSIGN)] if case.guard else []
-        return Group(case.span, "| ", pattern, *guard, " ->", Indented(SPACE, self.term(case.body, level), indent=4))
 
-    def statement(self, statement: s.Statement) -> Doc:
-        if isinstance(statement, s.Let):
-            return Group(self.let(statement, NEWLINE), SPACE, "in")
-        return Group(self.term(statement, IF), ";")
+def _index(array: s.Term, index: s.Term) -> Doc:
+    return Group(_term(array, INDEX), ".(", _term(index, OR), ")")
 
-    def let(self, let: s.Let, *separator: Doc) -> Doc:
-        keywords = ["let rec" if let.recursive else "let", *["and"] * (len(let.bindings) - 1)]
-        return Group(*joined([self.binding(k, b) for k, b in zip(keywords, let.bindings, strict=True)], *separator))
 
-    def binding(self, keyword: str, binding: s.Binding) -> Doc:
-        pattern, value = binding.pattern, binding.value
-        words: list[Doc] = [keyword, self.term(pattern, ASSIGN)]
-        if isinstance(pattern, s.Name) and isinstance(value, s.Lambda):
-            words += [self.term(parameter, ATOM) for parameter in value.parameters]
-            value = value.body
-            if isinstance(value, s.Annotated):
-                words.append(Group(": ", _type(value.annotation)))
-                value = value.term
-        header = Group(*joined(words, SPACE), " =", indent=4, fill=True)
-        return Group(binding.span, header, Indented(SPACE, self.term(value, OPEN)))
+def _conditional(term: s.If) -> Doc:
+    parts: list[Doc] = []
+    rest: s.Term | None = term
+    while isinstance(rest, s.If):
+        header = ["if ", _term(rest.condition, ASSIGN), " then"]
+        parts.append(Group(rest.span, *header, _branch(rest.then)))
+        rest = rest.otherwise
+        if rest:
+            parts += [SPACE, "else " if isinstance(rest, s.If) else Group("else", _branch(rest))]
+    return Group(*parts)
+
+
+def _branch(term: s.Term) -> Doc:
+    if isinstance(term, s.Block | s.Match):
+        return Group(" begin", Indented(NEWLINE, _term(term, OPEN)), NEWLINE, "end")
+    return Indented(SPACE, _term(term, ASSIGN))
+
+
+def _loop(term: s.Term, header: list[Doc], body: s.Term) -> Doc:
+    return Group(term.span, *header, " do", Indented(SPACE, _term(body, OPEN)), SPACE, "done")
+
+
+def _case(case: s.Case, level: int) -> Doc:
+    pattern = _term(case.pattern, ASSIGN)
+    guard = [" when ", _term(case.guard, ASSIGN)] if case.guard else []
+    return Group(case.span, "| ", pattern, *guard, " ->", Indented(SPACE, _term(case.body, level), indent=4))
+
+
+def _statement(statement: s.Statement) -> Doc:
+    if isinstance(statement, s.Let):
+        return Group(_let(statement, NEWLINE), SPACE, "in")
+    return Group(_term(statement, IF), ";")
+
+
+def _let(let: s.Let, *separator: Doc) -> Doc:
+    keywords = ["let rec" if let.recursive else "let", *["and"] * (len(let.bindings) - 1)]
+    return Group(*joined([_binding(k, b) for k, b in zip(keywords, let.bindings, strict=True)], *separator))
+
+
+def _binding(keyword: str, binding: s.Binding) -> Doc:
+    pattern, value = binding.pattern, binding.value
+    words: list[Doc] = [keyword, _term(pattern, ASSIGN)]
+    if isinstance(pattern, s.Name) and isinstance(value, s.Lambda):
+        words += [_term(parameter, ATOM) for parameter in value.parameters]
+        value = value.body
+        if isinstance(value, s.Annotated):
+            words.append(Group(": ", _type(value.annotation)))
+            value = value.term
+    header = Group(*joined(words, SPACE), " =", indent=4, fill=True)
+    return Group(binding.span, header, Indented(SPACE, _term(value, OPEN)))
 
 
 def _type(type_: Type) -> Doc:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import assert_never, cast
 
@@ -42,7 +42,7 @@ def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, str]]:
 
 def _is_library(statement: s.Statement, origins: dict[c.Var, str]) -> bool:
     """Before `lift`, the library is the first of the local functions of `main`."""
-    return isinstance(statement, s.Let) and [origins.get(v) for v in s.binders(statement.bindings[0].pattern)] == [""]
+    return any(origins.get(variable) == "" for variable in s.defined(statement))
 
 
 def distinct_constructors(variants: Variants) -> Variants:
@@ -120,8 +120,9 @@ class _Writer:
             done.extend(self.statement(binding, term) for binding, term, _ in waiting)
             waiting.clear()
 
-        block = self.straightened(block)
-        bindings = list(self.spliced(block.bindings))
+        bindings: list[c.Binding] = []
+        result = self.splice(block, bindings)
+        tail = bindings[-1] if bindings and bindings[-1].target is result else None
         bindings = bindings if self.flat else self.open_up(block.parameters, bindings)
         for position, binding in enumerate(bindings):
             operator = binding.operator
@@ -141,7 +142,7 @@ class _Writer:
                     whole = binding.arguments[0]
                     done.append(_let(self.tuple_pattern(whole, unpacked), self.atom(whole), binding))
                     unpacked = {}
-            elif binding is block.tail:
+            elif binding is tail:
                 flush()
                 self.folded[binding.target] = self.term(binding)
             elif self.only_unpacks(binding):
@@ -158,7 +159,7 @@ class _Writer:
                 if not foldable:
                     flush()
         flush()
-        return done, self.atom(block.result)
+        return done, self.atom(result)
 
     def only_unpacks(self, binding: c.Binding) -> bool:
         """Whether this is a match on a type of one constructor, which a `let` says more briefly."""
@@ -169,14 +170,6 @@ class _Writer:
     def constructor_pattern(self, match: c.Binding) -> s.Term:
         whole, fields = match.arguments[0], match.blocks[0].parameters
         return self.construct(whole.type, 0, self.parts(whole, dict(enumerate(fields)), len(fields)))
-
-    def straightened(self, block: c.Block) -> c.Block:
-        """Where a block ends in a match that only unpacks, the tail of that match becomes the block's own."""
-        while (tail := block.tail) and self.only_unpacks(tail):
-            (inner,) = tail.blocks
-            emptied = evolve(tail, target=c.Var("", UNIT), blocks=(c.Block(inner.parameters, (), c.NOTHING),))
-            block = c.Block(block.parameters, (*block.bindings[:-1], emptied, *inner.bindings), inner.result)
-        return block
 
     def open_up(self, parameters: Sequence[c.Var], bindings: Sequence[c.Binding]) -> list[c.Binding]:
         """The bindings without those that take apart a parameter or temporary that has no other use."""
@@ -198,20 +191,18 @@ class _Writer:
                 dropped.update(taking)
         return [binding for binding in bindings if binding not in dropped]
 
-    def spliced(self, bindings: Sequence[c.Binding]) -> Iterator[c.Binding]:
-        """The bindings, with the block of each match that only unpacks following that match."""
-        for binding in bindings:
-            if not self.only_unpacks(binding):
-                yield binding
-                continue
-            (block,), target = binding.blocks, binding.target
-            inner = list(self.spliced(block.bindings))
-            result = self.aliases[target] = self.aliases.get(block.result, block.result)
-            if isinstance(result, c.Var) and result.type != UNIT:
-                self.uses[result] += self.uses[target] - 1
-                if target.name and result in block.parameters:
-                    self.binders[result] = c.Var(target.name, target.type)
-            yield from (binding, *inner)
+    def splice(self, block: c.Block, bindings: list[c.Binding]) -> c.Atom:
+        """Add a block to `bindings`, and the block of each match that only unpacks after it. Gives the result."""
+        for binding in block.bindings:
+            bindings.append(binding)
+            if self.only_unpacks(binding):
+                (inner,), target = binding.blocks, binding.target
+                result = self.aliases[target] = self.splice(inner, bindings)
+                if isinstance(result, c.Var) and result.type != UNIT:
+                    self.uses[result] += self.uses[target] - 1
+                    if target.name and result in inner.parameters:
+                        self.binders[result] = c.Var(target.name, target.type)
+        return self.aliases.get(block.result, block.result)
 
     def statement(self, binding: c.Binding, term: s.Term) -> s.Statement:
         return term if binding.target.type == UNIT else _let(self.pattern(binding.target), term, binding)
