@@ -9,7 +9,6 @@ from typing import Any
 from attrs import frozen
 
 from nablam.lang import arithmetic as a
-from nablam.lang.diagnostics import Fault
 from nablam.lang.literals import quote
 from nablam.lang.parser import parse_type
 from nablam.lang.types import Type, uncurry
@@ -79,12 +78,6 @@ def _share(mine: str, loses: str, other: str) -> str:
 def _infinite(_: float) -> float:
     return math.inf
 
-
-def _no_caller(_: object) -> None:
-    raise Fault(NO_CALLER)
-
-
-NO_CALLER = "this passes a value to or from a caller in Python, and there is none"
 
 _NUMBERS = "'n -> 'n -> 'n"
 _COMPARISON = "'d -> 'd -> bool"
@@ -182,13 +175,13 @@ _ROWS = [
     Primitive("read_csv", "string -> float array array", effect=Effect.WORLD, noun="rows"),
     Primitive("Sys.time", "unit -> float", effect=Effect.WORLD, noun="seconds"),
     Primitive("Sys.argv", "string array", effect=Effect.ALLOCATES, noun="arguments"),
-    # The arguments and the result of a call from Python, one scalar at a time. `runtime/host.py` runs them.
-    Primitive("_take_int", "unit -> int", _no_caller, effect=Effect.WORLD, noun="given", c="take({at}).i"),
-    Primitive("_take_float", "unit -> float", _no_caller, effect=Effect.WORLD, noun="given", c="take({at}).f"),
-    Primitive("_take_string", "unit -> string", _no_caller, effect=Effect.WORLD, noun="given"),
-    Primitive("_give_int", "int -> unit", _no_caller, effect=Effect.WORLD, c="give_int({at}, {0})"),
-    Primitive("_give_float", "float -> unit", _no_caller, effect=Effect.WORLD, c="give_float({at}, {0})"),
-    Primitive("_give_string", "string -> unit", _no_caller, effect=Effect.WORLD),
+    # The arguments and the result of a call from Python, one scalar at a time.
+    Primitive("_take_int", "unit -> int", effect=Effect.WORLD, noun="given", c="take({at}).i"),
+    Primitive("_take_float", "unit -> float", effect=Effect.WORLD, noun="given", c="take({at}).f"),
+    Primitive("_take_string", "unit -> string", effect=Effect.WORLD, noun="given"),
+    Primitive("_give_int", "int -> unit", effect=Effect.WORLD, c="give_int({at}, {0})"),
+    Primitive("_give_float", "float -> unit", effect=Effect.WORLD, c="give_float({at}, {0})"),
+    Primitive("_give_string", "string -> unit", effect=Effect.WORLD),
     # Delimited continuations, whose answer type is unit.
     Primitive("reset", "(unit -> unit) -> unit", effect=Effect.WORLD),
     Primitive("shift", "(('a -> unit) -> unit) -> 'a", effect=Effect.WORLD, noun="resumed"),

@@ -19,7 +19,7 @@ def run_on(backend: str, program: Stage, machine: Machine) -> None:
     from nablam.runtime import native
 
     with _refusals():
-        native.run(executable(program), machine)
+        native.Execution(executable(program), machine)()
 
 
 def c_source(program: Stage) -> str:

@@ -7,8 +7,8 @@ from nablam.lang import messages
 from nablam.lang.diagnostics import Error, Span
 from nablam.lang.messages import Mismatch
 from nablam.runtime.machine import Machine
-from nablam.runtime.series import Series, items_of
-from nablam.runtime.tagged import Call, Dual, Node, Number, Tagged, below, live, seed
+from nablam.runtime.series import Series, derivatives_of
+from nablam.runtime.tagged import Call, Dual, Number, Tagged, Taped, below, live, seed
 from nablam.runtime.values import Value
 
 
@@ -74,14 +74,14 @@ def vjp(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) ->
 
 def _pull(machine: Machine, f: Callable[[Value], Value], x: Value, d_y: Value, mismatch: Mismatch, span: Span) -> Value:
     with running(machine) as call:
-        shape, nodes = copy(x), [Node(call, v) for v in floats_of(x)]
-        y = f(refill(shape, nodes))
+        shape, taped = copy(x), [Taped(call, v) for v in floats_of(x)]
+        y = f(refill(shape, taped))
         for amount, output in pairs(d_y, y, mismatch, span):
             seed(output, call, amount)
         y = map_floats(lambda v: below(v, call), y)
     while call.tape:
         call.tape.pop()()
-    return y, refill(shape, [node.adjoint for node in nodes])
+    return y, refill(shape, [v.adjoint for v in taped])
 
 
 def derivatives(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
@@ -91,7 +91,7 @@ def derivatives(machine: Machine, arguments: Sequence[Value], depth: int, span: 
     with running(machine) as call:
         zeros: list[Number] = [0.0] * order
         inputs = Series(call, [live(x), 1.0, *zeros[1:]]) if order else x
-        return [*items_of(live(machine.call(f, [inputs], depth)), call), *zeros][: order + 1]
+        return [*derivatives_of(live(machine.call(f, [inputs], depth)), call), *zeros][: order + 1]
 
 
 def checkpoint(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
@@ -126,12 +126,12 @@ def custom_vjp(machine: Machine, arguments: Sequence[Value], depth: int, span: S
         return refill(y, [Dual(call, v, d_v) for v, d_v in zip(floats_of(y), floats_of(d_y), strict=True)])
 
     def back() -> None:
-        for v, amount in zip(inputs, pullback(refill(y, [node.adjoint for node in nodes])), strict=True):
+        for v, amount in zip(inputs, pullback(refill(y, [v.adjoint for v in taped])), strict=True):
             seed(v, call, amount)
 
-    nodes = [Node(call, v) for v in floats_of(y)]
+    taped = [Taped(call, v) for v in floats_of(y)]
     call.tape.append(back)
-    return refill(y, nodes)
+    return refill(y, taped)
 
 
 @contextmanager

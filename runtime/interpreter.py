@@ -24,17 +24,17 @@ _ADDING = (c.Prim(".()"), c.Prim("+."), c.Prim(".()<-"))
 
 def run(program: Program, machine: Machine, inputs: Sequence[Value] | None = None) -> Value:
     """The value of `main`. `inputs` are its parameters, which earlier programs on the same machine have made."""
-    tagged = inputs is not None or not BARRIERS.isdisjoint(c.primitives_in(*program.bodies))
-    return prepare(program, machine, tagged, Compiler)(*(inputs or ()))
+    return prepare(program, machine, tagged=inputs is not None)(*(inputs or ()))
 
 
-def prepare(program: Program, machine: Machine, tagged: bool, compiler: type["Compiler"]) -> Callable[..., Value]:
-    """`main` as a Python function. With `tagged`, a float may carry the tags of derivative calls."""
+def prepare(program: Program, machine: Machine, tagged: bool = False) -> Callable[..., Value]:
+    """`main` as a Python function. With `tagged`, its inputs may bring floats that carry tags of derivative calls."""
+    tagged = tagged or not BARRIERS.isdisjoint(c.primitives_in(*program.bodies))
     codes = {function: Code(len(function.parameters)) for function in program.functions}
     main = Code(len(program.main.parameters))
     for function, body in program.functions.items():
-        compiler(program, machine, codes, tagged, function).fill(codes[function], body)
-    compiler(program, machine, codes, tagged, None).fill(main, program.main)
+        _Compiler(program, machine, codes, tagged, function).fill(codes[function], body)
+    _Compiler(program, machine, codes, tagged, None).fill(main, program.main)
     return lambda *inputs: _roomy(lambda: machine.finish(main.body([0, *inputs, *main.template])))
 
 
@@ -54,7 +54,7 @@ def _gather(slots: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
     return (lambda frame: (frame[slot],)) if slots else lambda _: ()
 
 
-class Compiler:
+class _Compiler:
     """Makes the nodes of one function."""
 
     def __init__(
@@ -248,7 +248,7 @@ class Compiler:
         group = [(self.bind(function), Code(len(function.parameters))) for function in functions]
         moves = []
         for (slot, code), function, body in zip(group, functions, bodies, strict=True):
-            inner = Compiler(self.program, self.machine, self.codes, self.tagged, function)
+            inner = _Compiler(self.program, self.machine, self.codes, self.tagged, function)
             inner.fill(code, body)
             moves += [(slot, inner.slots[named] - 1 - code.arity, self.slot(named)) for named in inner.captured]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from attrs import define, field
 
 from nablam.lang.diagnostics import Error, Span
+from nablam.runtime.host import Host
 from nablam.runtime.tagged import Call
 from nablam.runtime.values import Capture, Closure, Code, Frame, Value
 
@@ -27,6 +28,7 @@ class Machine:
     max_depth: int = MAX_DEPTH
     counts: Counter[str] | None = None
     trap_nan: bool = False
+    host: Host = field(factory=Host, init=False)
     pending: list[Frame] = field(factory=lambda: [[]], init=False)
     delimited: bool = field(default=False, init=False)  # Whether a `shift` would find a `reset`.
     derivative_calls: int = field(default=0, init=False)

@@ -8,6 +8,7 @@ from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.primitives import Primitive
 from nablam.runtime import control, derivatives, tagged
+from nablam.runtime.host import FLOAT_WORD, INT_WORD
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
 from nablam.runtime.tables import read_csv
 from nablam.runtime.trap import trapping
@@ -107,6 +108,12 @@ def _function(name: str, machine: Machine, span: Span) -> Callable[..., Value]:
         "Array.length": len,
         "Sys.time": lambda _: time.process_time(),
         "Sys.argv": lambda _: list(machine.arguments),
+        "_take_int": lambda _: machine.host.take(INT_WORD),
+        "_take_float": lambda _: machine.host.take(FLOAT_WORD),
+        "_take_string": lambda _: machine.host.take_string(),
+        "_give_int": lambda n: machine.host.given.extend(INT_WORD.pack(n)),
+        "_give_float": lambda x: machine.host.given.extend(FLOAT_WORD.pack(x)),
+        "_give_string": lambda text: machine.host.given_strings.append(text),
     }
     return functions[name]
 

@@ -18,7 +18,7 @@ class Series(Tagged):
         self.call, self.value, self.items = call, items[0], items
 
     def chain(self, row: Primitive, operands: Sequence[Number]) -> Number:
-        series = [items_of(x, self.call) for x in operands]
+        series = [derivatives_of(x, self.call) for x in operands]
         if row.name != "**":
             return Series(self.call, _expand(row, series))
         values = [below(x, self.call) for x in operands]
@@ -27,7 +27,7 @@ class Series(Tagged):
         return Series(self.call, [y, reduce(add, slopes), *items[2:]] if slopes else [y])
 
 
-def items_of(x: Number, call: Call) -> list[Number]:
+def derivatives_of(x: Number, call: Call) -> list[Number]:
     return x.items if isinstance(x, Series) and x.call is call else [x]
 
 

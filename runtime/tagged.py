@@ -48,6 +48,8 @@ Number = float | Tagged
 
 
 class Dual(Tagged):
+    """A number of `jvp`."""
+
     __slots__ = ("tangent",)
 
     def __init__(self, call: Call, value: Number, tangent: Number) -> None:
@@ -58,7 +60,9 @@ class Dual(Tagged):
         return Dual(self.call, y, add(first, others[0]) if others else first)
 
 
-class Node(Tagged):
+class Taped(Tagged):
+    """A number of `vjp`. Each operation puts a step on its call's tape, which passes the adjoint on."""
+
     __slots__ = ("adjoint",)
 
     def __init__(self, call: Call, value: Number) -> None:
@@ -70,7 +74,7 @@ class Node(Tagged):
             for x, slope in terms:
                 seed(x, self.call, times(slope, result.adjoint))
 
-        result = Node(self.call, y)
+        result = Taped(self.call, y)
         self.call.tape.append(back)
         return result
 
@@ -95,7 +99,7 @@ def real(x: Number) -> float:
 
 
 def seed(x: Number, call: Call, amount: Number) -> None:
-    if isinstance(x, Node) and x.call is call:
+    if isinstance(x, Taped) and x.call is call:
         x.adjoint = add(x.adjoint, amount)
 
 

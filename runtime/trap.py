@@ -33,7 +33,7 @@ def trapping(node: Node, row: Primitive, slots: Sequence[int], span: Span, machi
 
 def _has_nan(x: tagged.Number) -> bool:
     match x:
-        case tagged.Dual(value=value, tangent=other) | tagged.Node(value=value, adjoint=other):
+        case tagged.Dual(value=value, tangent=other) | tagged.Taped(value=value, adjoint=other):
             return _has_nan(value) or _has_nan(other)
         case Series(items=items):
             return any(map(_has_nan, items))

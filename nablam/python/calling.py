@@ -22,7 +22,8 @@ from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, Step, executable
 from nablam.python.entry import DIRECTIONS, Callee
 from nablam.python.values import Unfit, give, take
-from nablam.runtime import host
+from nablam.runtime import interpreter
+from nablam.runtime.host import Host
 from nablam.runtime.machine import Machine
 
 # Python's recursion limit belongs to the process, so threads take turns at raising it. They share the GIL anyway.
@@ -57,13 +58,13 @@ class Stage(NamedTuple):
 
 
 class Specialised:
-    """A function at one choice of types. `idle` holds the prepared entries that no thread is running."""
+    """A function at one choice of types. `idle` holds the prepared programs that no thread is running."""
 
     def __init__(self, callee: Callee, types: Sequence[Type], variants: Variants, settings: Settings) -> None:
         self.callee, self.types, self.variants, self.settings = callee, types, variants, settings
         deep = any(name in variants and name not in BUILTIN_VARIANTS for name in names_in(types))
         self.give, self.take = (room()(give), room()(take)) if deep else (give, take)
-        self.idle: list[host.Entry] = []
+        self.idle: list[tuple[Machine, Callable[[], object]]] = []
         self.relocated: Callable[[Error], Error] = lambda error: error  # For a front end, whose user has another text.
 
     def steps(self) -> Iterator[Step]:
@@ -77,33 +78,36 @@ class Specialised:
             raise self.relocated(error) from None
         return executable(last.program)
 
-    def prepare(self) -> host.Entry:
+    def prepare(self) -> tuple[Machine, Callable[[], object]]:
+        machine = Machine()
         with room():
             if self.settings.backend == C:
                 from nablam.runtime import native
 
-                return native.prepare(self.program, Machine())
-            return room()(host.prepare(self.program, Machine()))
+                return machine, native.Execution(self.program, machine)
+            return machine, room()(interpreter.prepare(self.program, machine))
 
     def call(self, arguments: Sequence[Any], function: "Function") -> Any:
-        ours, index = host.Host(), 0
+        ours, index = Host(), 0
         try:
             for index, argument in enumerate(arguments):
                 self.give(ours, argument, self.types[index], self.variants)
         except Unfit as unfit:
             raise function._wrong(index, unfit) from None
-        theirs = host.Host(ours.given, ours.given_strings)
         try:
-            entry = self.idle.pop()
+            machine, run = self.idle.pop()
         except IndexError:
-            entry = self.prepare()
+            machine, run = self.prepare()
+        theirs = Host(ours.given, ours.given_strings)
+        nobody, machine.host = machine.host, theirs
         try:
-            entry(theirs)
+            run()
         except Error as error:
             raise self.relocated(error) from None
         finally:
-            self.idle.append(entry)
-        return self.take(host.Host(theirs.given, theirs.given_strings), self.types[-1], self.variants)
+            machine.host = nobody  # An idle program must not keep the arguments alive.
+            self.idle.append((machine, run))
+        return self.take(Host(theirs.given, theirs.given_strings), self.types[-1], self.variants)
 
 
 class Function(ABC):

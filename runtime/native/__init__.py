@@ -3,9 +3,9 @@
 from nablam.lang.core import Program
 from nablam.runtime.native.build import CompilerUnavailable
 from nablam.runtime.native.emit import NotFirstOrder, translate
-from nablam.runtime.native.execution import prepare, run
+from nablam.runtime.native.execution import Execution
 
-__all__ = ["CompilerUnavailable", "NotFirstOrder", "c_source", "prepare", "run"]
+__all__ = ["CompilerUnavailable", "Execution", "NotFirstOrder", "c_source"]
 
 
 def c_source(program: Program) -> str:

@@ -10,10 +10,10 @@ import weakref
 from ctypes import c_char_p, c_int, c_int64, c_void_p, memmove, string_at
 
 from nablam.lang.core import Binding, Prim, Program
-from nablam.lang.diagnostics import NOWHERE, Error, Fault, Span
+from nablam.lang.diagnostics import NOWHERE, Error, Span
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT, STRING, UNIT, Type
-from nablam.runtime.host import EXHAUSTED, OPERATIONS, Host
+from nablam.runtime.host import EXHAUSTED, FLOAT_WORD, INT_WORD
 from nablam.runtime.machine import Machine
 from nablam.runtime.native.build import load
 from nablam.runtime.native.emit import translate
@@ -22,7 +22,6 @@ from nablam.runtime.values import Node, Value
 
 DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS = range(8)  # As in nablam.h.
 STACK_FOR_A_CALL, LEAST_STACK = 2**12, 2**28  # Bytes of address space, which cost nothing until they are used.
-_WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
 
 
 class _Run(ctypes.Structure):
@@ -34,18 +33,11 @@ class _Run(ctypes.Structure):
     )
 
 
-def run(program: Program, machine: Machine) -> None:
-    """Compile the last stage of a program, or find it in the cache, and run it."""
-    prepare(program, machine)()
-
-
-def prepare(program: Program, machine: Machine) -> "Execution":
-    """A function that runs the program afresh at each call, without the GIL. One thread at a time may call it."""
-    return Execution(program, machine)
-
-
 class Execution:
-    """After a call, `left` is the bytes that the run still held. Without pools, only cycles count in it."""
+    """The last stage of a program, compiled. Each call runs it afresh, without the GIL, on one thread at a time.
+
+    After a call, `left` is the bytes that the run still held. Without pools, only cycles count in it.
+    """
 
     def __init__(self, program: Program, machine: Machine) -> None:
         source, self.places, layout = translate(program, machine.counts is not None, machine.trap_nan)
@@ -67,21 +59,19 @@ class Execution:
         self.state = _Run.from_address(self.handle.value)
         weakref.finalize(self, library.dispose, self.handle).atexit = False  # A daemon thread may still be in it.
 
-    def __call__(self, host: Host | None = None) -> None:
-        """`host` is a caller in Python, which passes words and strings in and out."""
+    def __call__(self) -> None:
         library, handle, state, machine = self.library, self.handle, self.state, self.machine
         on_main_thread = threading.current_thread() is threading.main_thread()
-        words = bytes(host.words) if host else b""
+        words = bytes(machine.host.words)
         try:
             why = library.start(handle, on_main_thread, words, len(words))
             while why != DONE and not state.interrupted:
-                self._serve(why, self.places[state.at], host)
+                self._serve(why, self.places[state.at])
                 why = library.resume(handle, on_main_thread)
             if state.interrupted:
                 signal.raise_signal(signal.SIGINT)  # For Python's own handler.
                 raise KeyboardInterrupt
-            if host:
-                host.given += string_at(state.given, 8 * state.given_count)
+            machine.host.given += string_at(state.given, 8 * state.given_count)
         finally:
             self.left = state.held
             library.clear(handle)
@@ -89,41 +79,35 @@ class Execution:
                 counts.update(float_ops=state.float_ops, refs=state.refs)
                 counts["peak_depth"] = max(counts["peak_depth"], self.room - state.least_room)
 
-    def _serve(self, why: int, binding: Binding, host: Host | None) -> None:
+    def _serve(self, why: int, binding: Binding) -> None:
         """Run a primitive for the program, or raise its error."""
         words, span = self.state.words, binding.span
         if why == PRIMITIVE:
             operands = [_read(words[i], argument.type) for i, argument in enumerate(binding.arguments)]
-            words[0] = self._word(self._apply(binding, operands, host), binding.target.type, span)
+            words[0] = self._word(self._apply(binding, operands), binding.target.type, span)
             return
         if why == NO_WORDS:
             raise Error("runtime", EXHAUSTED, span)
         if why == BAD_SIZE:
             checked_size(words[0], span)
         if why == OUT_OF_BOUNDS:  # A range stands in for the array: only its length matters.
-            self._apply(binding, [range(words[1]), words[0], None], host)
+            self._apply(binding, [range(words[1]), words[0], None])
         if why == TOO_DEEP:
             raise self.machine.too_deep(span)
         if why == NO_STACK:
             raise Error("runtime", "the recursion is too deep for this machine's memory", span)
         raise _out_of_memory(span)
 
-    def _apply(self, binding: Binding, operands: list[Value], host: Host | None) -> Value:
+    def _apply(self, binding: Binding, operands: list[Value]) -> Value:
         assert isinstance(binding.operator, Prim)
-        name = binding.operator.name
-        if host and name in OPERATIONS:
-            try:
-                return OPERATIONS[name](host, *operands)
-            except Fault as fault:
-                raise Error("runtime", str(fault), binding.span) from None
         if binding not in self.nodes:
-            slots = range(1, 1 + len(operands))
-            self.nodes[binding] = primitive_node(PRIMITIVES[name], slots, binding.span, self.machine, on_tagged=False)
+            row, slots = PRIMITIVES[binding.operator.name], range(1, 1 + len(operands))
+            self.nodes[binding] = primitive_node(row, slots, binding.span, self.machine, on_tagged=False)
         return self.nodes[binding]([0, *operands])
 
     def _word(self, value: Value, type_: Type, span: Span) -> int:
         if type_ == FLOAT:
-            return int(_WORD.unpack(_DOUBLE.pack(value))[0])
+            return int(INT_WORD.unpack(FLOAT_WORD.pack(value))[0])
         if type_ == STRING:
             data = value.encode(errors="surrogatepass")
         elif type_.name != "array":
@@ -143,7 +127,7 @@ def _read(word: int, type_: Type) -> Value:
     if type_ == STRING:
         address = word & -2
         return string_at(address + 16, c_int64.from_address(address + 8).value).decode(errors="surrogatepass")
-    return _DOUBLE.unpack(_WORD.pack(word))[0] if type_ == FLOAT else None if type_ == UNIT else word
+    return FLOAT_WORD.unpack(INT_WORD.pack(word))[0] if type_ == FLOAT else None if type_ == UNIT else word
 
 
 def _out_of_memory(span: Span) -> Error:

@@ -94,7 +94,7 @@ def nablam(name: str, part: str, wanted: Any, ad: str) -> Cost:
     machine, began = Machine(write, [name, "check", *task.arguments]), time.perf_counter()
     with driver.room():
         typed = check_source(Source(name, task.source(getattr(task, part))))
-        program = native.prepare(driver.compile_until(typed, Options(ad)).program, machine)
+        program = native.Execution(driver.compile_until(typed, Options(ad)).program, machine)
     compiling = time.perf_counter() - began
     program()
     check(printed, wanted)

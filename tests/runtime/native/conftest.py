@@ -23,7 +23,7 @@ class Built:
     def __init__(self, text, options=None, **settings):
         self.program = stage(text, **(options or {}))
         self.machine = Machine(**settings)
-        self.execution = native.prepare(self.program, self.machine)
+        self.execution = native.Execution(self.program, self.machine)
 
     def native(self, *arguments):
         return self._outcome(self.execution, arguments)
