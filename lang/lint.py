@@ -9,8 +9,8 @@ from nablam.lang.patterns import ROOT, Decision, Leaf, Place, Switch, Test, deci
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.printer import show_term
 from nablam.lang.type_errors import describe
-from nablam.lang.types import Type, tuple_of
-from nablam.lang.unify import Solver, inside
+from nablam.lang.types import Type, names_in, tuple_of
+from nablam.lang.unify import Solver, holds
 
 _Path = dict[Place, Test]
 
@@ -31,7 +31,7 @@ def warnings(statements: Sequence[s.Statement], solver: Solver) -> Iterator[Noti
 def _constant_input(name: s.Name, solver: Solver) -> Iterator[Notice]:
     if (name.instance and solver.differentiated(name.binder.type)) if name.binder else name.name in DERIVATIVES:
         type_ = solver.resolve(name.type).arguments[0].arguments[0]
-        if "float" not in inside(solver.variants, [type_]) and not solver.variables([type_]):
+        if not any(part[0] == "'" or holds(solver.variants, part, {"float": True}) for part in names_in([type_])):
             message = f"the input of this derivative is {describe(solver.readable(type_)[0])}, which holds no float"
             yield Notice(message, name.span, "only floats have derivatives; everything else is copied from the input")
 

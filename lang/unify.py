@@ -1,7 +1,7 @@
 """Type variables and their unification, with levels for generalisation and kinds for overloading."""
 
 from collections import ChainMap
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Flag, auto
 from typing import Any
@@ -40,7 +40,7 @@ class Solver:
         self.kinds: dict[str, Kind] = {}
         self.level = 0
         self.titles: dict[str, str] = {}  # What people call a declared type, where that is not its unique name.
-        self._data: dict[str, bool] = {"->": False, "ref": False}
+        self._not_data = {"->": True, "ref": True}
 
     def fresh(self, kind: Kind = Kind.ANY, level: int | None = None) -> Type:
         name = f"'{len(self.levels)}"
@@ -111,15 +111,9 @@ class Solver:
                 self.levels[part.name] = min(self.levels[part.name], level)
                 if kind:
                     self.kinds[part.name] |= kind
-            elif kind and not self._is_data(part.name):
+            elif kind and holds(self.variants, part.name, self._not_data):
                 raise Mismatch("input" if Kind.INPUT in kind else "data")
         self.links[name] = type_
-
-    def _is_data(self, name: str) -> bool:
-        if name not in self._data:
-            held = inside(self.variants, [Type(name)], self._data)
-            self._data[name] = all(self._data.get(inner, True) for inner in held)
-        return self._data[name]
 
     def differentiated(self, scheme: Type) -> Type | None:
         """For a function like `grad`, the type of the function that it takes first."""
@@ -194,9 +188,13 @@ class Solver:
         return [_renamed(type_, names | self.titles) for type_ in resolved]
 
 
-def inside(variants: Variants, types: Iterable[Type], unopened: Container[str] = ()) -> dict[str, None]:
-    """The names of the types that values of resolved types may hold."""
-    return reachable(names_in(types), lambda n: variants[n].mentions() if n in variants and n not in unopened else ())
+def holds(variants: Variants, name: str, known: dict[str, bool]) -> bool:
+    """Whether the type `name` may hold one that `known` marks. The answer is kept there too."""
+    if name not in known:
+        inside = reachable([name], lambda n: variants[n].mentions() if n in variants and n not in known else ())
+        found = any(known.get(inner) for inner in inside)
+        known |= {name: True} if found else dict.fromkeys(inside, False)
+    return known[name]
 
 
 def _renamed(type_: Type, names: dict[str, str]) -> Type:

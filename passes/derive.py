@@ -169,8 +169,9 @@ def _compare(cases: Sequence[_Case]) -> str:
     arms = [f"{c.pattern('a')}, {c.pattern('b')} -> {fields_in_turn(c)}" for c in cases if c.count]
     ranked = sorted(cases, key=lambda case: case.count > 0)
     ranks = " | ".join(f"{case.of(['_'] * case.count)} -> {rank}" for rank, case in enumerate(ranked))
+    # With one constructor nothing uses `rank`, and so no copy of it is made.
+    arms += ["_ -> compare (rank a) (rank b)"] if len(cases) > 1 or not arms else []
     rank = f"let rank (x : 'a) : int = match x with {ranks} in"
-    arms.append("_ -> compare (rank a) (rank b)")
     return f"(a : 'a) (b : 'a) : int = {rank} match a, b with {' | '.join(arms)}"
 
 
@@ -184,7 +185,7 @@ def _map2(cases: Sequence[_Case]) -> str:
         parts = [f"map2_floats f a{index + 1} b{index + 1}" for index in range(case.count)]
         return f"{case.pattern('a')}, {case.pattern('b')} -> {case.of(parts)}"
 
-    arms = " | ".join([*map(arm, cases), "_ -> shapes_differ ()"])
+    arms = " | ".join([*map(arm, cases), *["_ -> shapes_differ ()"] * (len(cases) > 1)])
     return f"(f : float -> float -> float) (a : 'a) (b : 'a) : 'a = match a, b with {arms}"
 
 

@@ -19,8 +19,6 @@ Value = Atom | list["Value"]
 # Emits the code of a case, given the values of its variables and the code for a guard that fails.
 Chosen = Callable[[s.Case, dict[Var, Atom], Build], Atom]
 
-_Known = dict[Place, Value]
-
 
 def whole(code: Builder, value: Value) -> Atom:
     return code.pack([whole(code, part) for part in value]) if isinstance(value, list) else value
@@ -29,11 +27,12 @@ def whole(code: Builder, value: Value) -> Atom:
 def emit_match(code: Builder, variants: Variants, tree: Decision, value: Value, result: Type, chosen: Chosen) -> Atom:
     """Emit the tests of `tree` on `value`. Each part is fetched where it is first needed."""
     names = {place: variable.name for leaf in leaves(tree) for variable, place in leaf.bindings}
+    known: dict[Place, Value] = {ROOT: value}  # The parts that have been fetched on the way to this test.
 
-    def at(place: Place, known: _Known) -> Value:
+    def at(place: Place) -> Value:
         if place not in known:
             assert place.parent
-            parent = at(place.parent, known)
+            parent = at(place.parent)
             if isinstance(parent, list):
                 known[place] = parent[place.index]
             elif parent.type.name == "array":
@@ -42,24 +41,33 @@ def emit_match(code: Builder, variants: Variants, tree: Decision, value: Value, 
                 known[place] = code.field(parent, place.index, names.get(place, ""))
         return known[place]
 
-    def emit(decision: Decision, known: _Known) -> Atom:
+    def emit(decision: Decision) -> Atom:
         if decision is None:
             return code.fail("no case matches this value", result)
         if isinstance(decision, Leaf):
-            atoms = {variable: whole(code, at(place, known)) for variable, place in decision.bindings}
-            return chosen(decision.case, atoms, later(decision.otherwise, known))
-        scrutinee = whole(code, at(decision.place, known))
+            atoms = {variable: whole(code, at(place)) for variable, place in decision.bindings}
+            return chosen(decision.case, atoms, later(decision.otherwise))
+        scrutinee = whole(code, at(decision.place))
         if scrutinee.type.name in variants:
-            return by_tag(scrutinee, decision, known)
+            return by_tag(scrutinee, decision)
         if scrutinee.type.name == "array":
             scrutinee = code.prim("Array.length", scrutinee)
-        return in_turn(scrutinee, list(decision.branches.items())[::-1], known)
+        return in_turn(scrutinee, list(decision.branches.items())[::-1])
 
-    def later(decision: Decision, known: _Known) -> Build:
-        """What a branch fetches is not known outside it."""
-        return lambda: emit(decision, dict(known))
+    def later(decision: Decision, *parts: tuple[Place, Value]) -> Build:
+        """What a branch is given or fetches is not known outside it."""
 
-    def by_tag(scrutinee: Atom, switch: Switch, known: _Known) -> Atom:
+        def build() -> Atom:
+            before = len(known)
+            known.update(parts)
+            atom = emit(decision)
+            while len(known) > before:
+                known.popitem()
+            return atom
+
+        return build
+
+    def by_tag(scrutinee: Atom, switch: Switch) -> Atom:
         tags, blocks = tuple([tag if isinstance(tag, int) else None for tag in switch.branches]), []
         for tag in tags:
             types = () if tag is None else variants[switch.type.name].fields(switch.type, tag)
@@ -67,15 +75,15 @@ def emit_match(code: Builder, variants: Variants, tree: Decision, value: Value, 
             places = [argument] if len(types) == 1 else [Place(argument, None, i) for i in range(len(types))]
             fields = [Var(names.get(place, ""), type_) for place, type_ in zip(places, types, strict=True)]
             parts: Value = fields[0] if len(fields) == 1 else [*fields]
-            blocks.append(code.build(later(switch.branches[tag], known | {argument: parts}), fields))
+            blocks.append(code.build(later(switch.branches[tag], (argument, parts)), fields))
         return code.emit(Match(tags), [scrutinee], result, blocks)
 
-    def in_turn(scrutinee: Atom, untried: list[tuple[Test, Decision]], known: _Known) -> Atom:
+    def in_turn(scrutinee: Atom, untried: list[tuple[Test, Decision]]) -> Atom:
         """The next test to try is the last of `untried`. The one that is left at the end cannot fail."""
         test, branch = untried.pop()
         if not untried:
-            return emit(branch, dict(known))
+            return emit(branch)
         equal = scrutinee if test is True else code.prim("=", scrutinee, Const(test))
-        return code.branch(equal, later(branch, known), lambda: in_turn(scrutinee, untried, known))
+        return code.branch(equal, later(branch), lambda: in_turn(scrutinee, untried))
 
-    return emit(tree, {ROOT: value})
+    return emit(tree)

@@ -21,8 +21,8 @@ from nablam.lang.infer import is_value
 from nablam.lang.library import Library
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.typed import Typed
-from nablam.lang.types import FLOAT, Type, uncurry, used_variants
-from nablam.lang.unify import inside
+from nablam.lang.types import FLOAT, Type, names_in, uncurry, used_variants
+from nablam.lang.unify import holds
 from nablam.passes.ground import Grounder, Substitution
 
 # Both count the nodes in the user's definitions beyond their first copies, with the library code that those use.
@@ -78,6 +78,7 @@ class Specialiser:
         self.use: Use | None = None
         self._wanted_from_library: list[_Copy] = []
         self._copied = 0
+        self._functions = {"->": True}  # Which types hold one.
 
     def tree(self, program: s.Block) -> s.Tree:
         """The copy of `program`, with all the library code that it needs."""
@@ -181,7 +182,7 @@ class Specialiser:
             arity = len(s.merge_lambdas(binding.value)[0]) if isinstance(binding.value, s.Lambda) else None
             for variable in s.binders(binding.pattern):
                 parameters, result = uncurry(copy.variables[variable].type, arity)
-                if "->" in inside(self.grounder.variants, [*parameters, result]):
+                if any(holds(self.grounder.variants, n, self._functions) for n in names_in([*parameters, result])):
                     return True
         return False
 

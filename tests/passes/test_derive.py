@@ -1,5 +1,5 @@
 import pytest
-from support import dump, output, stage
+from support import dump, output, stage, typed
 
 from nablam.lang import core as c
 from nablam.lang.primitives import COMPARISONS
@@ -39,3 +39,10 @@ def test_a_constructor_prints_as_written_though_later_passes_rename_or_unbox_it(
 def test_a_comparison_of_scalars_is_left_alone():
     text = 'let () = if 1.0 < 2.0 && "a" <> "b" then print_string "yes"'
     assert dump(text, "derive").splitlines()[1:] == dump(text, "mono").splitlines()[1:]
+
+
+@pytest.mark.parametrize("value", ["(1, 2.0)", "One", "Only 2.0", "Some 2.0"])
+def test_derived_code_has_no_case_that_is_never_reached(value):
+    text = f"type one = One type only = Only of float let x = {value} ;; print (x < x, axpy 0.0 x x = x)"
+    assert not typed(dump(text, "derive")).warnings()
+    assert output(text) == "(false, true)"
