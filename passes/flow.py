@@ -88,15 +88,15 @@ class Flow:
         self.edges: dict[Function | None, list[tuple[Shape, Shape]]] = defaultdict(list)
         self._shapes: dict[Var, Shape] = {}
         self._results = {function: Shape(function.result) for function in self.bodies}
-        self._inert = {type_: Shape(type_) for type_ in SCALARS - {FLOAT}}
+        self._inert = {type_.name: Shape(type_) for type_ in SCALARS - {FLOAT}}  # A wide tuple is slow to hash.
         self._owner: Function | None = None
         self._block(program.main, Shape(program.main.result.type))
         for self._owner, body in program.functions.items():
             self._block(body, self._results[self._owner])
 
     def shape(self, atom: Atom) -> Shape:
-        if atom.type in self._inert or isinstance(atom, c.Const):
-            return self._inert.get(atom.type) or Shape(FLOAT)
+        if atom.type.name in self._inert or isinstance(atom, c.Const):
+            return self._inert.get(atom.type.name) or Shape(FLOAT)
         if atom not in self._shapes:
             self._shapes[atom] = Shape(atom.type)
         return self._shapes[atom].root
@@ -152,11 +152,11 @@ class Flow:
     def _move(self, atom: Atom, port: Shape) -> None:
         if atom.type == FLOAT:
             self.edges[self._owner].append((self.shape(atom), port))
-        elif atom.type not in self._inert:
+        elif atom.type.name not in self._inert:
             self.shape(atom).unify(port)
 
     def _same(self, variable: Var, shape: Shape) -> None:
-        if variable.type not in self._inert:
+        if variable.type.name not in self._inert:
             self._shapes.setdefault(variable, shape).unify(shape)
 
     def _block(self, block: Block, exit_: Shape) -> None:

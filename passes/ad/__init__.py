@@ -14,7 +14,7 @@ from collections.abc import Mapping
 
 from attrs import evolve
 
-from nablam.lang.core import Binding, Prim, Program, size
+from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import Error
 from nablam.lang.primitives import DERIVATIVES
 from nablam.passes.ad.activity import analyse, entries_of
@@ -31,36 +31,31 @@ from nablam.passes.ad.widen import widen
 
 STRATEGIES = ("auto", "pullback", "ref", "cps", "tower")
 
-# Each level of nesting multiplies the code. A program of this many bindings is not differentiated again.
-LARGEST_INPUT = 250_000
+# Reverse mode comes last, because the closures that it leaves would blur the analysis of the others.
+MODES = ("jvp", "derivatives", "vjp")
 
 
 def differentiate(program: Program, strategy: str, per_place: bool = False) -> Program:
     """With `per_place`, no two places share generated arithmetic, so that each operation has the user's span."""
     nesting = Nesting(program)
-    recursive = nesting.reaching_itself()
     if not nesting.differentiated:
         return erase_rules(program)
     if strategy == "tower":
         return _by_tower(nesting, per_place)
-    if recursive and strategy == "auto":
-        return _by_tower(nesting, per_place, f"This is `tower`, since the call at {recursive.span} can reach itself.")
-    if recursive:
+    if recursive := next(iter(nesting.reentrant), None):
+        if strategy == "auto":
+            return _by_tower(nesting, per_place, f"the call at {recursive.span} can reach itself")
         message = f"this derivative call can reach itself, so `--ad {strategy}` cannot transform it"
         raise Error("derivative", message, recursive.span, "use `--ad tower` or `--ad auto`")
-    if size(*program.bodies) > LARGEST_INPUT:
-        message = f"the derivatives are nested too deep: the program has grown past {LARGEST_INPUT:,} operations"
-        raise Error("derivative", message, next(iter(nesting.differentiated)).span, "use `--ad tower`")
-    innermost, notes = nesting.innermost(), []
+    nesting.refuse_explosion()
+    innermost, notes = nesting.levels[0], []
     program = nesting.choose(innermost)
-    # Reverse mode comes last, because the closures that it leaves would blur the analysis of the others.
-    for mode in [mode for mode in ("jvp", "derivatives", "vjp") if any(b.operator == Prim(mode) for b in innermost)]:
+    for mode in [mode for mode in MODES if any(call.operator == Prim(mode) for call in innermost)]:
         program = expand_calls(program, [mode])
         verdicts = survey(program, mode)
         capturing = next((rule for rule in verdicts if verdicts[rule] is Verdict.CAPTURES), None)
         if capturing and strategy == "auto":
-            why = f"This is `tower`, since the `custom_vjp` at {capturing.span} may capture an active value."
-            return _by_tower(nesting, per_place, why)
+            return _by_tower(nesting, per_place, f"the `custom_vjp` at {capturing.span} may capture an active value")
         found = obstacles(program, entries_of(program)) if mode == "vjp" and verdicts else {}
         notes += _notes({site: why for site, why in found.items() if verdicts.get(site) is Verdict.ACTIVE})
         recomputed = {site for site in found if not found[site]}
@@ -79,10 +74,11 @@ def _strategy(program: Program, mode: str, name: str, per_place: bool) -> Strate
     return Strategy(program.variants, file, suffix, per_place)
 
 
-def _by_tower(nesting: Nesting, per_place: bool, *why: str) -> Program:
+def _by_tower(nesting: Nesting, per_place: bool, reason: str = "") -> Program:
     program = expand_calls(nesting.choose(nesting.differentiated), DERIVATIVES)
     found = obstacles(program, entries_of(program))
     program = tag_floats(program, {site for site in found if not found[site]}, per_place)
+    why = [f"This is `tower`, since {reason}."] if reason else []
     return evolve(program, notes=(*why, *_notes(found)))
 
 

@@ -6,10 +6,15 @@ from attrs import frozen
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Function, Program
+from nablam.lang.diagnostics import Error
 from nablam.lang.forms import operands
-from nablam.lang.graphs import components, reaching
+from nablam.lang.graphs import components
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
+
+# Each level of nesting about doubles the code, at best. No round may start from more bindings than this.
+LARGEST = 250_000
+SMALL = 2_000
 
 
 @frozen
@@ -23,22 +28,34 @@ def function_of(closure: Binding) -> Function:
 
 
 class Nesting:
+    """`differentiated` has each derivative call with its function, and `levels` the calls by how deep others nest in
+    them: at 0, those in which no other runs. `reentrant` has the calls that may run again while they are running.
+    No number of static rewrites would remove one of those, and the levels then mean nothing."""
+
     def __init__(self, program: Program) -> None:
-        self.program = program
-        self.graph = c.call_graph(program.functions)
-        closures, calls = operands(program), c.applications(DERIVATIVES, *program.bodies)
-        self.differentiated = {b: function_of(closures[b.arguments[0]]) for b in calls}
-        self.hosts = {b: f for f, body in program.functions.items() for b in c.walk(body) if b in self.differentiated}
+        self.program, closures, graph = program, operands(program), c.call_graph(program.functions)
+        calls = c.applications(DERIVATIVES, *program.bodies)
+        self.differentiated = {call: function_of(closures[call.arguments[0]]) for call in calls}
+        self.reentrant: list[Binding] = []
+        depth: dict[Function, int] = {}  # How many calls may run one inside another, during a function.
+        for group in components(graph):
+            own = c.applications(DERIVATIVES, *[program.functions[f] for f in group])
+            self.reentrant += [call for call in own if self.differentiated[call] not in depth]
+            depths = [depth.get(callee, 0) for f in group for callee in graph[f]]
+            depths += [depth.get(self.differentiated[call], 0) + 1 for call in own]
+            depth |= dict.fromkeys(group, max(depths, default=0))
+        self.levels: dict[int, list[Binding]] = {}
+        for call, function in self.differentiated.items():
+            self.levels.setdefault(depth[function], []).append(call)
 
-    def reaching_itself(self) -> Binding | None:
-        """A call that may run again while it is running. No number of static rewrites would remove it."""
-        component = {f: number for number, group in enumerate(components(self.graph)) for f in group}
-        return next((b for b, host in self.hosts.items() if component[host] == component[self.differentiated[b]]), None)
-
-    def innermost(self) -> list[Binding]:
-        """The calls in which no other runs."""
-        differentiating = reaching(self.hosts.values(), self.graph)
-        return [b for b, f in self.differentiated.items() if f not in differentiating]
+    def refuse_explosion(self) -> None:
+        """Refuse now what would take minutes to grow past the limit. Small code gets its chance to fold away."""
+        for level, calls in sorted(self.levels.items(), reverse=True):
+            size = c.size(*c.reached_from(self.program, [self.differentiated[call] for call in calls]).values())
+            if size > SMALL and size * 2**level > LARGEST:
+                cause = "the derivatives are nested too deep" if level else "there is too much code to differentiate"
+                hint = "for a high derivative in one variable use `derivatives`, and otherwise `--ad tower`"
+                raise Error("derivative", f"{cause}: it comes to over {LARGEST:,} operations", calls[0].span, hint)
 
     def choose(self, calls: Collection[Binding]) -> Program:
         """The program with these calls marked `Chosen`."""

@@ -5,6 +5,7 @@ import pytest
 from support import ROOT, failure, output, stage, steps, typed
 
 from nablam.lang import core as c
+from nablam.lang.diagnostics import Error
 from nablam.lang.types import FLOAT
 from nablam.passes.pipeline import Options, stages
 
@@ -65,6 +66,22 @@ def test_a_named_strategy_never_falls_back(ad):
     error = failure(SELF_REACHING, ad=ad)
     assert (error.kind, error.span.line) == ("derivative", 2)
     assert "--ad tower" in str(error)
+
+
+def nested(function, depth):
+    return f"let f x = {function}\n" + "let f x = diff f x\n" * depth + "let () = print (f 0.0)"
+
+
+def test_derivatives_nested_too_deep_are_refused_before_the_code_is_large():
+    sizes = []
+    with pytest.raises(Error, match=r"test\.nab:31:.* nested too deep"):
+        for step in stages(typed(nested("exp (sin x) / (1.0 + x * x)", 30)), Options()):
+            sizes += [c.size(*step.program.bodies)] if isinstance(step.program, c.Program) else []
+    assert max(sizes) < 10_000
+
+
+def test_deep_derivatives_that_fold_away_are_not_refused():
+    assert output(nested("x * x", 20)) == "0.0"
 
 
 def differentiating_programs():
