@@ -1,6 +1,7 @@
 """Check the random programs of a range of seeds: `python -m tests.fuzz 0 1000`."""
 
 import os
+import re
 import tempfile
 import time
 from collections import Counter
@@ -63,7 +64,8 @@ def check_seeds(seeds, folder):
                 folder.mkdir(parents=True, exist_ok=True)
                 kinds[fault.kind] += 1
                 keep(path, check, program, fault, shrinks=kinds[fault.kind] <= 2)
-            counts[f"{check}: {verdict}"] += 1
+            counts[f"{str(check).split(' (')[0]}: {verdict}"] += 1
+            counts.update(re.findall(r"\((.*?)\)", str(check)))
     for name, number in sorted(counts.items()):
         print(f"{number:6} {name}")
     print(f"{len(seeds):6} programs")

@@ -3,8 +3,10 @@
 import math
 import re
 import signal
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import NamedTuple
+from unittest.mock import patch
 
 from nablam import driver
 from nablam.backends import C
@@ -18,6 +20,15 @@ from tests.fuzz.programs import INEXACT
 _FLOAT = re.compile(r"\(?(-?(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|inf|nan))\)?")
 DEPTH, LARGEST, STEP = 10_000, 1e5, 1e-5
 AGREES = "agrees"
+
+# A small program never reaches these thresholds. At zero, it is compiled as a huge one would be.
+THRESHOLDS = (
+    "mono.COPY_BUDGET",
+    "lift.MOST_PASSED_ON",
+    "simplify.unbox.LARGEST_UNBOXED",
+    "simplify.inline.SMALL",
+    "simplify.inline.NAMED",
+)
 
 
 class Fault(Exception):
@@ -92,10 +103,12 @@ class Stages(NamedTuple):
     backend: str = "interp"
     reparse: bool = False
     every: bool = True
+    zeroed: tuple[str, ...] = ()
 
     def __str__(self):
         flags = ["--pure"] * self.pure + ["--backend c"] * (self.backend == C) + ["(dumps read back)"] * self.reparse
-        return " ".join(["--ad", self.ad, *flags, *["(last stage)"] * (not self.every)])
+        flags += ["(last stage)"] * (not self.every) + [f"({name} = 0)" for name in self.zeroed]
+        return " ".join(["--ad", self.ad, *flags])
 
     def __call__(self, program):
         try:
@@ -114,7 +127,10 @@ class Stages(NamedTuple):
                 raise Fault(f"{where.split('.')[0]} differs", f"`{where}` gives {got}, not {wanted}")
 
         try:
-            with patience(30):
+            with patience(30), ExitStack() as patches:
+                for threshold in self.zeroed:
+                    module, constant = threshold.rsplit(".", 1)
+                    patches.enter_context(patch.object(import_module(f"nablam.passes.{module}"), constant, 0))
                 for step in stages(typed, Options(ad=self.ad, pure=self.pure)):
                     name = step.name
                     if not self.every:
@@ -183,7 +199,11 @@ def draw_checks(random, native=True):
     extra = random.choice([{}] * 57 + [{"pure": True}] * 2 + [{"backend": C} if native else {}])
     every = random.randrange(10) == 0
     reparse = every and not extra and random.randrange(20) == 0
-    return [Stages(ad, every=every, reparse=reparse, **extra), *[Calculus()] * (random.randrange(4) == 0)]
+    zeroed = tuple(name for name in THRESHOLDS if random.randrange(16) == 0)
+    return [
+        Stages(ad, every=every, reparse=reparse, zeroed=zeroed, **extra),
+        *[Calculus()] * (random.randrange(4) == 0),
+    ]
 
 
 def carried(program):
