@@ -29,6 +29,18 @@ LIBRARY = (
     ("List.hd (List.rev (List.map $ $))", FUNCTION, LIST),
     ("(Array.append (Array.of_list $) $).(1)", LIST, VECTOR),
     ("iterate 2 $ $", FUNCTION, FLOAT),
+    ("checkpointed_iterate 2 $ $", FUNCTION, FLOAT),
+    ("let m = $ in (matmul (transpose m) m).(0).(1)", Type("array", (VECTOR,), 2)),
+    ("norm (Array.append (Array.sub $ 1 1) [|1.0|])", VECTOR),
+    (
+        "List.fold_right (fun v s -> v * cos s) (Array.to_list $ @ List.filter (fun v -> v > 0.0137) $) 0.3",
+        VECTOR,
+        LIST,
+    ),
+    ("let m = Array.make_matrix 2 2 $ in Array.iteri (fun i v -> m.(i).(1) <- v) $; dot m.(0) m.(1)", FLOAT, VECTOR),
+    ("let a = Array.make (Array.length Sys.argv - 1) $ in sum (Array.map sin a) + $", FLOAT, FLOAT),
+    ("let twice f v = f (f v) in fst (twice (fun (a, b) -> (b, a * b)) (twice $ $, $))", FUNCTION, FLOAT, FLOAT),
+    ("match $, $ with (a, b) when [a] < [b + 0.0173] -> a * b | (a, _) -> sin a", FLOAT, FLOAT),
 )
 
 
@@ -49,7 +61,7 @@ class Generator(Values):
         self.opacity = self.pick(0, 0, 10, 25)
         special = [self.for_loop, self.while_loop, self.tail_recursion, self.recursion, self.mutual_recursion]
         special += [self.alias, self.reset, self.custom_rule, self.checkpoint, self.fill, self.let, self.sequence]
-        special += [self.registers, self.curried, self.library, self.counted]
+        special += [self.registers, self.curried, self.library, self.library, self.local_functions, self.counted]
         favoured = [self.pick(*special) for _ in range(3)]
         self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
         self.forms += [self.stop_gradient] * self.chance(25)
@@ -167,6 +179,14 @@ class Generator(Values):
         text += f"let {h.text} = {g} $ in let {y.text} = {g} $ ({h.text} $) in $"
         arguments = [self.term(each, scope, 0) for each in (p.type, p.type, FLOAT)]
         return code(type_, text, body.tagged("closure"), *arguments, self.using(y, type_, scope.bind(h), second))
+
+    def local_functions(self, type_, scope, size):
+        """One function that calls another by name, so that lifting must pass on what that one captures."""
+        g, h, x = self.variable(FUNCTION, "g"), self.variable(FUNCTION, "h"), self.variable(FLOAT, "x")
+        (first, second), inside = self.split(size, 2), scope.only(lambda each: not each.stores_closure)
+        bodies = self.using(x, FLOAT, inside, first), self.using(g, FLOAT, inside.bind(x), second).tagged("closure")
+        text = f"let {g.text} {x.text} = $ in let {h.text} {x.text} = $ in $"
+        return code(type_, text, *bodies, self.using(h, type_, scope.bind(g), 0))
 
     def alias(self, type_, scope, size):
         """A write by one name, and a read by another."""

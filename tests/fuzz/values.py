@@ -8,8 +8,9 @@ from tests.fuzz.terms import BOOL, FLOAT, INT, UNIT, Term, Type, code
 
 # All are smooth and finite everywhere, or have one kink at a place that no literal hits.
 UNARY = ("sin $", "cos $", "tanh $", "- $", "atan $", "exp (sin $)", "sqrt (1.5 + cos $)", "log (2.0 + sin $)")
-UNARY += ("$ ** 2.0", "abs ($ - 0.4173)", "max $ 0.1137", "relu ($ + 0.2913)", "sigmoid $")
+UNARY += ("$ ** 2.0", "abs ($ - 0.4173)", "max $ 0.1137", "relu ($ + 0.2913)", "sigmoid $", "softplus $")
 BINARY = ("$ * $", "$ * $", "$ * $", "$ + $", "$ + $", "$ - $", "sin ($ * $)", "$ / (2.0 + cos $)")
+BINARY += (*BINARY, "hypot (2.0 + sin $) $", "(1.5 + sin $) ** cos $", "min ($ + 0.0173) $")
 ELEMENTS = {"float": "floats", "*": "tuples", "array": "arrays", "->": "closures"}
 
 
@@ -147,7 +148,7 @@ class Values:
         return self.construct(type_, lambda part: self.term(part, scope, min(size, size // 2)))
 
     def new_array(self, type_, scope, size):
-        (part,), i, way = type_.parts, self.name("i"), self.pick("init", "init", "make", "map", "copy")
+        (part,), i, way = type_.parts, self.name("i"), self.pick("init", "for", "make", "map", "copy")
         sources = [v for v, _ in scope.variables if v.type.name == "array" and v.type.length == type_.length]
         if way == "copy" and (same := [source for source in sources if source.type == type_]):
             return code(type_, "Array.copy $", self.pick(*same))
@@ -156,7 +157,8 @@ class Values:
             return code(type_, f"Array.map (fun {x.text} -> $) $", self.using(x, part, scope, size - 1), source)
         if way == "make":
             return code(type_, f"Array.make {type_.length} $", self.term(part, scope, size))
-        return code(type_, f"Array.init {type_.length} (fun {i} -> $)", self.term(part, scope.counting(i), size))
+        text = f"[|for {i} < {type_.length} -> $|]" if way == "for" else f"Array.init {type_.length} (fun {i} -> $)"
+        return code(type_, text, self.term(part, scope.counting(i), size))
 
     def using(self, variable, type_, scope, size):
         """A term in which a new variable is likely to count."""
