@@ -9,8 +9,10 @@ from attrs import frozen
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
-from nablam.lang.rewrite import Rewriter
+from nablam.lang.rewrite import Build, Rewriter
 from nablam.lang.types import CONS, INT, NIL, UNIT, Type, list_of, tuple_of
+
+Again = Callable[[Sequence[Atom]], Atom]  # Emits the call that starts the next turn.
 
 
 @frozen
@@ -18,6 +20,7 @@ class Fold(c.For):
     """A `for` loop that carries values, which only `pullback` has, and only while it works.
 
     The arguments after the two bounds start the parameters after the index, and the block gives their next values.
+    It has no turn if the last bound is one step before the first, even where that step wraps.
     """
 
 
@@ -26,42 +29,44 @@ class LoopBuilder(Rewriter):
 
     origin = "main"
 
-    def recursive(
-        self, name: str, parameters: Sequence[Var], result: Type, body: Callable[[Function], Atom]
-    ) -> Function:
-        function = Function(name, tuple([p.type for p in parameters]), result, self.span, self.origin)
-        self.define(function, self.build(lambda: body(function), parameters))
-        return function
-
-    def fold(
-        self,
-        name: str,
-        step: int,
-        ends: Sequence[Atom],
-        index: Var,
-        states: Mapping[Var, Atom],
-        body: Callable[[], list[Atom]],
+    def several(
+        self, operator: c.Operator, arguments: Sequence[Atom], blocks: Sequence[Block], names: Sequence[str]
     ) -> list[Atom]:
-        """A `Fold` in ordinary code. `states` has the first value of each variable, and this gives the last."""
+        """Emit a loop or a branch that gives one value for each name."""
+        if len(names) == 1:
+            return [self.emit(operator, arguments, blocks[-1].result.type, blocks, names[0])]
+        whole = self.emit(operator, arguments, blocks[-1].result.type, blocks)
+        return [self.field(whole, index, name) for index, name in enumerate(names)]
 
-        def turn(loop: Function) -> Atom:
+    def recursion(self, name: str, states: Mapping[Var, Atom], result: Type, body: Callable[[Again], Atom]) -> Atom:
+        """Define a local function of the states, and call it on their first values."""
+        parameters = [*states] or [Var("", UNIT)]
+        function = Function(name, tuple([p.type for p in parameters]), result, self.span, self.origin)
+
+        def again(values: Sequence[Atom]) -> Atom:
+            return self.call(function, *values or [NOTHING])
+
+        self.define(function, self.build(lambda: body(again), parameters))
+        return again([*states.values()])
+
+    def count(
+        self, name: str, step: int, ends: Sequence[Atom], index: Var, states: Mapping[Var, Atom], body: Build
+    ) -> Atom:
+        """A `Fold` in ordinary code. `body` gives the next values of the states, and this the last."""
+
+        def turn(again: Again) -> Atom:
             def go_on() -> Atom:
-                following = body()
-                return self.call(loop, self.prim("+" if step > 0 else "-", index, Const(1)), *following)
+                following = self.unpack(body(), len(states))
+                return again([self.prim("+" if step > 0 else "-", index, Const(1)), *following])
 
             return self.branch(self.prim(test, index, bound), lambda: self.pack([*states]), go_on)
 
         first, last = ends
-        if not states:
-            self.emit(c.For(step), [first, last], UNIT, [self.build(lambda: self.pack(body()), [index])])
-            return []
         test, bound = ">" if step > 0 else "<", last
         if not any(map(is_modest, ends)):  # The index may wrap, so it cannot be trusted to pass `last`.
             empty = self.prim(test, first, last)
             test, bound = "=", self.branch(empty, lambda: first, lambda: self.prim("+", last, Const(step)))
-        result = tuple_of([state.type for state in states])
-        final = self.call(self.recursive(name, [index, *states], result, turn), first, *states.values())
-        return [final] if len(states) == 1 else [self.field(final, i, state.name) for i, state in enumerate(states)]
+        return self.recursion(name, {index: first, **states}, tuple_of([state.type for state in states]), turn)
 
 
 def is_modest(bound: Atom) -> bool:
@@ -74,13 +79,13 @@ def is_loop(binding: Binding) -> bool:
 
 
 def loops_to_functions(program: Program, loops: Collection[Binding]) -> Program:
-    return _Unlooper(program, loops).program(program) if loops else program
+    return _Unlooper(loops).program(program) if loops else program
 
 
 class _Unlooper(LoopBuilder):
-    def __init__(self, program: Program, loops: Collection[Binding]) -> None:
+    def __init__(self, loops: Collection[Binding]) -> None:
         super().__init__()
-        self.variants, self.loops = program.variants, loops
+        self.loops = loops
 
     def function(self, function: Function, body: Block) -> Block:
         outer, self.origin = self.origin, function.origin
@@ -90,56 +95,35 @@ class _Unlooper(LoopBuilder):
     def binding(self, binding: Binding) -> Atom:
         if binding not in self.loops:
             return super().binding(binding)
-        match binding.operator, self.arguments(binding):
-            case c.For(step), [first, last]:
-                return self.count(first, last, step, binding.blocks[0])
-            case c.Generate(), [size]:
-                return self.generate(size, binding.blocks[0])
-        return self.repeat(*binding.blocks)
-
-    def repeat(self, test: Block, body: Block) -> Atom:
-        def turn(loop: Function) -> Atom:
-            def go_on() -> Atom:
-                self.inline(body, ())
-                return self.call(loop, NOTHING)
-
-            return self.branch(self.inline(test, ()), go_on, lambda: NOTHING)
-
-        return self.call(self.recursive("loop", [Var("", UNIT)], UNIT, turn), NOTHING)
-
-    def count(self, first: Atom, last: Atom, step: int, body: Block) -> Atom:
+        arguments, body = self.arguments(binding), binding.blocks[-1]
+        if isinstance(binding.operator, c.While):
+            return self.repeat(arguments, *binding.blocks)
         index = Var(body.parameters[0].name or "i", INT)
+        if isinstance(binding.operator, c.For):
+            return self.count("loop", binding.operator.step, arguments, index, {}, lambda: self.inline(body, [index]))
+        return self.generate(arguments[0], index, body)
 
-        def turn(loop: Function) -> Atom:  # The test comes before the step, which would wrap at the largest int.
-            self.inline(body, [index])
-            more = self.prim("<>", index, last)
-            return self.branch(more, lambda: self.call(loop, self.prim("+", index, Const(step))), lambda: NOTHING)
+    def repeat(self, initial: Sequence[Atom], test: Block, body: Block) -> Atom:
+        """In `pullback` it may carry values. Both blocks take them and give them back, the test after its answer."""
 
-        loop = self.recursive("loop", [index], UNIT, turn)
-        entered = self.prim("<=" if step > 0 else ">=", first, last)
-        return self.branch(entered, lambda: self.call(loop, first), lambda: NOTHING)
+        def turn(again: Again) -> Atom:
+            goes_on, *tested = self.unpack(self.inline(test, states), 1 + len(states))
+            return self.branch(
+                goes_on, lambda: again(self.unpack(self.inline(body, tested), len(states))), lambda: self.pack(tested)
+            )
 
-    def generate(self, size: Atom, body: Block) -> Atom:
+        states = dict(zip(map(self.fresh, test.parameters), initial, strict=True))
+        return self.recursion("loop", states, body.result.type, turn)
+
+    def generate(self, size: Atom, index: Var, body: Block) -> Atom:
         """The items gather in a list, so that each resumption of a continuation finishes an array of its own."""
-        items = list_of(body.result.type)
-        index, made, rest, ordered = Var("i", INT), Var("made", items), Var("rest", items), Var("ordered", items)
 
-        def reverse(again: Function) -> Atom:
-            def case(tag: int, fields: Sequence[Var]) -> Atom:
-                if tag == NIL:
-                    return ordered
-                return self.call(again, fields[1], self.construct(items, CONS, fields[0], ordered))
-
-            return self.cases(rest, self.variants, case)
-
-        def turn(loop: Function) -> Atom:
-            def go_on() -> Atom:
-                more = self.construct(items, CONS, self.inline(body, [index]), made)
-                return self.call(loop, self.prim("+", index, Const(1)), more)
-
-            return self.branch(self.prim("<", index, size), go_on, lambda: made)
+        def turn() -> Atom:
+            return self.construct(made.type, CONS, self.inline(body, [index]), made)
 
         self.prim("Array.make", size, NOTHING)  # This refuses a size that no array can have.
-        backwards = self.call(self.recursive("fill", [index, made], items, turn), Const(0), self.construct(items, NIL))
-        turn_round = self.recursive("reverse", [rest, ordered], items, reverse)
-        return self.prim("Array.of_list", self.call(turn_round, backwards, self.construct(items, NIL)))
+        made, last, k = Var("made", list_of(body.result.type)), self.prim("-", size, Const(1)), Var("i", INT)
+        items = self.count("fill", 1, [Const(0), last], index, {made: self.construct(made.type, NIL)}, turn)
+        backwards = self.prim("Array.of_list", items)
+        item = self.build(lambda: self.prim(".()", backwards, self.prim("-", last, k)), [k])
+        return self.emit(c.Generate(), [size], backwards.type, [item])

@@ -59,3 +59,27 @@ def test_a_loop_takes_no_depth(name):
 
 def test_recursion_does_take_depth():
     assert figures(gradient_of(RECURSIONS["recursion"]), 1000)["peak_depth"] >= 500
+
+
+def nest(opening, middle, closing, depth):
+    return "".join(opening.format(k=k) for k in range(depth)) + middle + closing * depth
+
+
+# Each multiplies `!y` by `x`, `n` times.
+LARGE = {
+    "chain of else-ifs": lambda n: nest("y := !y * x; if !y > {k}e9 + 9.0 then () else (", "()", ")", n),
+    "nested ifs": lambda n: nest("if !y > -{k}.0 then (", "()", "; y := !y * x)", n),
+    "nested loops": lambda n: nest("for _ = 1 to Array.length Sys.argv do y := !y * x; ", "()", " done", n),
+    "loops in a row": lambda n: "for _ = 1 to Array.length Sys.argv do y := !y * x done; " * n + "()",
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_the_code_grows_in_proportion(name):
+    def size(n):
+        text = f"let f x = let y = ref 1.0 in ({LARGE[name](n)}); !y ;; print (grad f 1.001)"
+        program = stage(text, "ad", ad="pullback")
+        assert float(counted(program)[0]) == pytest.approx(n * 1.001 ** (n - 1))
+        return c.size(*program.bodies)
+
+    assert size(64) <= 1.3 * 2 * size(32)

@@ -3,13 +3,9 @@
 let rec add i total = if i >= n then total else add (i + 1) (total + f i)    is a fold over i up to n - 1
 """
 
-from typing import NamedTuple
-
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Binding, Block, Const, Function, Var
-from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import tuple_of
-from nablam.passes.loops import Fold
+from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Var
+from nablam.passes.loops import Fold, LoopBuilder, is_modest
 from nablam.passes.simplify.inline import is_pure
 
 ENDLESS = 2**62  # Turns.
@@ -17,26 +13,8 @@ _NEGATED = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _SWAPPED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
-class _Loop(NamedTuple):
-    """It goes on while `counter relation bound`, where the relation reads as if `step` were 1."""
-
-    counter: Var
-    step: int
-    relation: str
-    bound: Atom
-    setup: list[Binding]
-    turn: Block
-    exit: Block
-    carried: dict[Var, Atom]  # The other parameters that change, and their next values.
-
-
 def as_fold(function: Function, body: Block) -> Block | None:
     """The function's body without recursion, if it is such a loop."""
-    loop = _recognise(function, body)
-    return _Writer().rewrite(body, loop) if loop else None
-
-
-def _recognise(function: Function, body: Block) -> _Loop | None:
     branch = body.tail
     if not branch or branch.operator != c.If() or c.mentions(body).count(function) != 1:
         return None
@@ -45,56 +23,56 @@ def _recognise(function: Function, body: Block) -> _Loop | None:
     if side is None or not test or not isinstance(test.operator, c.Prim) or test.operator.name not in _NEGATED:
         return None
     turn, exit_ = branch.blocks[side], branch.blocks[1 - side]
-    carried = {p: a for p, a in zip(body.parameters, turn.bindings[-1].arguments, strict=True) if p is not a}
-    setup = [binding for binding in body.bindings[:-1] if binding is not test]
+    changing = {p: a for p, a in zip(body.parameters, turn.bindings[-1].arguments, strict=True) if p is not a}
+    setup = tuple([binding for binding in body.bindings[:-1] if binding is not test])
+    fixed = all(is_pure(binding.operator) and changing.keys().isdisjoint(binding.arguments) for binding in setup)
+    # The loop goes on while `counter relation bound`.
     relation, (counter, bound) = _NEGATED[test.operator.name] if side else test.operator.name, test.arguments
-    if counter not in carried:
+    if counter not in changing:
         relation, counter, bound = _SWAPPED[relation], bound, counter
-    fixed = all(is_pure(binding.operator) and carried.keys().isdisjoint(binding.arguments) for binding in setup)
-    if not fixed or not isinstance(counter, Var) or counter not in carried or bound in carried:
+    if not fixed or not isinstance(counter, Var) or counter not in changing or bound in changing:
         return None
-    following = carried.pop(counter)
-    match next(((b.operator, b.arguments) for b in turn.bindings if b.target is following), None):
-        case c.Prim("+" | "-" as sign), (same, Const(1)) if same is counter:
-            step, relation = (1, relation) if sign == "+" else (-1, _SWAPPED[relation])
-            if relation in ("<", "<=", "<>") and test.target not in c.uses(turn, exit_):
-                return _Loop(counter, step, relation, bound, setup, turn, exit_, carried)
-    return None
+    step = _step(counter, changing.pop(counter), turn)
+    relation = relation if step > 0 else _SWAPPED[relation]
+    if not step or relation not in ("<", "<=", "<>") or list(c.uses(body)).count(test.target) > 1:
+        return None
+
+    def next_states() -> Atom:
+        w.body(Block((), turn.bindings[:-1], NOTHING))
+        return w.pack([w.atom(atom) for atom in changing.values()])
+
+    def whole() -> Atom:
+        w.body(Block((), setup, NOTHING))
+        w.span, (first, *initial) = branch.span, map(w.atom, (counter, *changing))
+        last = _last(w, first, step, relation, w.atom(bound))
+        block = w.build(next_states, [w.fresh(parameter) for parameter in (counter, *changing)])
+        final = w.several(Fold(step), [first, last, *initial], [block], [state.name for state in changing])
+        w.atoms |= zip(changing, final, strict=True)
+        w.atoms[counter] = w.prim("max" if step > 0 else "min", first, w.prim("+", last, Const(step)))
+        return w.body(exit_)
+
+    w = LoopBuilder()
+    return w.build(whole, [w.fresh(parameter) for parameter in body.parameters])
 
 
-class _Writer(Rewriter):
-    def rewrite(self, body: Block, loop: _Loop) -> Block:
-        def turn() -> Atom:
-            self.body(Block((), loop.turn.bindings[:-1], c.NOTHING))
-            return self.pack([self.atom(atom) for atom in loop.carried.values()])
+def _step(counter: Var, following: Atom, turn: Block) -> int:
+    """1 or -1 if a turn adds that to the counter, and else 0."""
+    match next((binding for binding in turn.bindings if binding.target is following), None):
+        case Binding(operator=c.Prim("+" | "-" as sign), arguments=(same, Const(1))) if same is counter:
+            return 1 if sign == "+" else -1
+    return 0
 
-        def whole() -> Atom:
-            self.body(Block((), tuple(loop.setup), c.NOTHING))
-            self.span = body.bindings[-1].span
-            first, initial = self.atom(loop.counter), [self.atom(parameter) for parameter in loop.carried]
-            last = self.last(loop, first)
-            block = self.build(turn, [self.fresh(parameter) for parameter in (loop.counter, *loop.carried)])
-            name = initial[0].name if len(initial) == 1 and isinstance(initial[0], Var) else ""
-            final = self.emit(
-                Fold(loop.step), [first, last, *initial], tuple_of([a.type for a in initial]), [block], name
-            )
-            self.atoms |= zip(loop.carried, self.unpack(final, len(initial)), strict=True)
-            beyond = self.prim("+", last, Const(loop.step))
-            self.atoms[loop.counter] = self.prim("max" if loop.step > 0 else "min", first, beyond)
-            return self.body(loop.exit)
 
-        return self.build(whole, [self.fresh(parameter) for parameter in body.parameters])
-
-    def last(self, loop: _Loop, first: Atom) -> Atom:
-        """Written so that nothing wraps. A loop that starts past the bound that it tests for has no end."""
-        bound, up = self.atom(loop.bound), loop.step > 0
-        if loop.relation == "<=":
-            return bound
-        if loop.relation == "<":
-            bound = bound if isinstance(bound, Const) else self.prim("max" if up else "min", first, bound)
-            return self.prim("-", bound, Const(loop.step))
-        return self.branch(
-            self.prim("<=" if up else ">=", first, bound),
-            lambda: self.prim("-", bound, Const(loop.step)),
-            lambda: self.prim("+", first, Const(loop.step * ENDLESS)),
+def _last(w: LoopBuilder, first: Atom, step: int, relation: str, bound: Atom) -> Atom:
+    """The counter in the last turn, found so that nothing wraps. The relation reads as if `step` were 1."""
+    if relation == "<=":
+        return bound
+    if relation == "<":
+        return w.prim(
+            "-", bound if is_modest(bound) else w.prim("max" if step > 0 else "min", first, bound), Const(step)
         )
+    return w.branch(  # A loop that starts past the bound that it tests for has no end.
+        w.prim("<=" if step > 0 else ">=", first, bound),
+        lambda: w.prim("-", bound, Const(step)),
+        lambda: w.prim("+", first, Const(step * ENDLESS)),
+    )

@@ -1,20 +1,36 @@
 """Where adjoints live.
 
-The adjoint of a variable is one float for each active float in it, and travels by value. An array of such values has
-a *shadow*, an array of their adjoints. In a ref or a variant such a value is *boxed*, with a cell for its adjoint.
+The adjoint of a variable is one float for each active float in it, a *leaf*, and travels by value. An array of such
+values has a *shadow*, an array of their adjoints. In a ref or a variant such a value is *boxed* with a cell for it.
 
     float array    becomes    float array * float array,    and    float list    becomes    (float * float ref) list
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cache
 
+from attrs import define
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.forms import operands
 from nablam.lang.types import FLOAT, Type, array_of, ref_of, tuple_of
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.sites import function_of
 from nablam.passes.flow import Shape
 from nablam.passes.retype import Retyper
+
+
+@define(eq=False)
+class Leaf:
+    name: str  # What to call its adjoint.
+
+
+CONSTANT = Leaf("")  # Stands where a constant is in a place for an active float.
+
+
+def adjoint_name(atom: Atom) -> str:
+    return f"d_{atom.name}" if isinstance(atom, Var) and atom.name else ""
 
 
 def adjoint_type(width: int) -> Type:
@@ -26,12 +42,15 @@ def boxed_type(type_: Type, width: int) -> Type:
 
 
 class Layout(Retyper):
-    """`width` is the number of floats in the adjoint of a shape. `written` has the cells that a call may write."""
+    """`width` is the number of leaves in a shape. `written` has the cells that a call may write."""
 
     def __init__(self, activity: Activity) -> None:
         flow, closures = activity.flow, operands(activity.program)
         super().__init__(flow, activity.changed.__contains__, self.own_type, activity.program.variants)
-        self.active, self.width = activity.active, cache(self._width)
+        self.active, self.width, self.leaves = activity.active, cache(self._width), cache(self._leaves)
+        self.aliases: dict[Atom, Binding] = {
+            b.target: b for b in c.walk(*activity.program.bodies) if isinstance(b.operator, c.MakeTuple | c.Field)
+        }
         self.written, self.escaping = flow.written_by(activity.entries), activity.escaping()
         # Two kinds of array hold boxes. The function of a rule writes with no backward pass to undo it, and the
         # items of a list come in their boxes.
@@ -41,6 +60,33 @@ class Layout(Retyper):
 
     def _width(self, shape: Shape) -> int:
         return sum(map(self.width, shape.successors())) if shape.type.name == "*" else int(shape in self.active)
+
+    def _leaves(self, atom: Atom) -> Sequence[Leaf]:
+        """A tuple and its parts have the same leaves, so making one or taking it apart needs no backward pass."""
+        width = self.width(self.flow.shape(atom))
+        match self.aliases.get(atom) if width else None:
+            case Binding(operator=c.MakeTuple()) as binding:
+                return self.entering(binding)
+            case Binding(operator=c.Field(index), arguments=[whole]):
+                parts = self.flow.shape(whole).parts
+                start = sum(self.width(parts[i].root) for i in range(index) if i in parts)
+                leaves = self.leaves(whole)[start : start + width]
+                if width == 1 and leaves[0] is not CONSTANT:
+                    leaves[0].name = adjoint_name(atom) or leaves[0].name
+                return leaves
+        return [Leaf(adjoint_name(atom)) for _ in range(width)]
+
+    def moved(self, atom: Atom, port: Shape) -> Sequence[Leaf]:
+        """The leaves of an atom, as the place that it moves into has them."""
+        return (self.leaves(atom) or [CONSTANT])[: self.width(port.root)]
+
+    def entering(self, binding: Binding) -> list[Leaf]:
+        return [
+            leaf for pair in zip(binding.arguments, self.flow.ports[binding], strict=True) for leaf in self.moved(*pair)
+        ]
+
+    def leaving(self, block: Block) -> Sequence[Leaf]:
+        return self.moved(block.result, self.flow.exits[block])
 
     def is_shadowed(self, shape: Shape) -> bool:
         return shape.type.name == "array" and shape not in self.unshadowed and self.width(shape.item()) > 0

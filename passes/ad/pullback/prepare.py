@@ -6,32 +6,34 @@ from collections.abc import Callable
 from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
+from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.graphs import components
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import UNIT
 from nablam.passes.ad.activity import entries_of, inside_of
 from nablam.passes.ad.pullback.counted import as_fold
 from nablam.passes.ad.pullback.variables import promote_refs
 from nablam.passes.lift import lift_lambdas
-from nablam.passes.loops import LoopBuilder
+from nablam.passes.loops import LoopBuilder, loops_to_functions
 from nablam.passes.simplify.inline import Inliner
 
 # A call keeps a backpropagator, so it costs more here than elsewhere. These are sizes up to which one is inlined.
 EVERYWHERE, AT_ITS_ONLY_CALL = 40, 400
-# A branch goes through all that is inside it, so at this depth an arm becomes a function, to keep the work linear.
+# Reversing a branch or a loop goes through all that is inside it. To keep the work linear, one past this depth becomes
+# a function.
 DEEPEST = 16
 
 
 def prepare(program: Program) -> Program:
     # Inlining brings a ref to the function that makes it, and a `while` loop without its refs may count.
-    program = _inline(_rewrite(_inline(lift_lambdas(program)), promote_refs))
-    return _rewrite(program, lambda function, body: _Outliner(function).block(body))
+    program = _rewrite(_inline(lift_lambdas(program)), lambda _, body: promote_refs(body))
+    whiles = {b for f in inside_of(program) for b in c.walk(program.functions[f]) if b.operator == c.While()}
+    program = _inline(lift_lambdas(loops_to_functions(program, whiles)))
+    return lift_lambdas(_rewrite(program, lambda function, body: _Outliner(function).block(body)))
 
 
 def _rewrite(program: Program, change: Callable[[Function, Block], Block]) -> Program:
     changed = {function: change(function, program.functions[function]) for function in inside_of(program)}
-    return lift_lambdas(evolve(program, functions=program.functions | changed))
+    return evolve(program, functions=program.functions | changed)
 
 
 def _inline(program: Program) -> Program:
@@ -56,15 +58,13 @@ class _Outliner(LoopBuilder):
         self.name, self.origin, self.depth = function.name, function.origin, 0
 
     def binding(self, binding: Binding) -> Atom:
-        if not isinstance(binding.operator, c.If | c.Match):
+        if not binding.blocks or isinstance(binding.operator, c.Prim):
             return super().binding(binding)
-        outer, self.depth = self.depth, (self.depth + 1) % DEEPEST
-        if self.depth:
+        outer, self.depth = self.depth, self.depth + 1
+        if outer < DEEPEST:
             result = super().binding(binding)
         else:
-            rest = self.recursive(
-                self.name, [Var("", UNIT)], binding.target.type, lambda _: Rewriter.binding(self, binding)
-            )
-            result = self.call(rest, c.NOTHING)
+            self.depth = 1
+            result = self.recursion(self.name, {}, binding.target.type, lambda _: Rewriter.binding(self, binding))
         self.depth = outer
         return result

@@ -2,19 +2,18 @@
 
 from functools import cache
 
-from attrs import evolve
-
 from nablam.lang import core as c
-from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program
+from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Program, Var
 from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.types import FLOAT
+from nablam.lang.types import FLOAT, INT
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.boundary import MARKERS
-from nablam.passes.ad.pullback.branches import Branch
+from nablam.passes.ad.pullback.branches import reverse_branch
 from nablam.passes.ad.pullback.calls import Calls
+from nablam.passes.ad.pullback.layout import CONSTANT
 from nablam.passes.ad.pullback.loops import Loop
-from nablam.passes.ad.pullback.places import adjoint_name
+from nablam.passes.ad.pullback.places import ZERO
 from nablam.passes.ad.pullback.residuals import Role
 from nablam.passes.ad.pullback.scopes import Scopes
 from nablam.passes.ad.strategy import Partials
@@ -25,7 +24,7 @@ def reverse(activity: Activity) -> Program:
     writer, functions = _Reverser(activity), {}
     main, calls = writer.block(activity.program.main), writer.calls
     for function, with_back in calls.pending:
-        writer.origin, writer.adjoints = function.origin, {}
+        writer.origin, writer.adjoints, writer.homes = function.origin, {}, {}
         body = calls.with_back(function) if with_back else writer.block(calls.bodies[function])
         written = with_back or function in activity.entries
         functions[calls.version(function, with_back)] = Inliner({}, differentiates=True).tidy(body) if written else body
@@ -38,21 +37,19 @@ class _Reverser(Scopes):
         self.calls, partials = Calls(self, activity), Partials(activity.program.variants)
         self.slope = cache(lambda name, index: partials.functions[partials.partial(PRIMITIVES[name], index, NOWHERE)])
 
-    def signature(self, function: Function, body: Block) -> Function:
-        return evolve(super().signature(function, body), result=self.layout.type(self.flow.result(function)))
-
     def binding(self, binding: Binding) -> Atom:
-        target = binding.target
-        self.later(lambda: self.take(target), self.width(target))  # What no step takes is the adjoint of a constant.
-        start, result = len(self.bindings), self.operation(binding)
+        target, start = binding.target, len(self.bindings)
+        # What no step takes is the adjoint of a constant.
+        self.later(lambda: self.take(target), target not in self.layout.aliases)
+        result = self.operation(binding)
         return self.split(target, result) if any(b.target is result for b in self.bindings[start:]) else result
 
     def operation(self, binding: Binding) -> Atom:
-        operator, target = binding.operator, binding.target
+        operator, arguments, target = binding.operator, binding.arguments, binding.target
         match operator:
             case c.Prim(name) if name in MARKERS:
                 return self.marker(name, binding)
-            case c.Prim(name) if PRIMITIVES[name].partials and self.steps is not None and self.width(target):
+            case c.Prim(name) if PRIMITIVES[name].partials and self.steps is not None and self.layout.leaves(target):
                 return self.arithmetic(name, binding)
             case c.Call(function) if self.steps is not None and function in self.calls.active:
                 return self.calls.call(function, binding)
@@ -60,9 +57,12 @@ class _Reverser(Scopes):
                 operator = type(operator)(self.calls.version(function, False))
                 return self.emit(operator, self.arguments(binding), self.type_of(target), name=target.name)
             case c.If() | c.Match():
-                return Branch(self, binding).forward()
+                return reverse_branch(self, binding)
             case c.For() | c.Generate():
                 return self.without_copying(binding) or Loop(self, binding).forward()
+            case c.Prim("Array.make") if self.steps is not None and self.layout.leaves(arguments[1]):
+                item = Block((Var("i", INT),), (), arguments[1])  # As a comprehension, whose reversal sums.
+                return Loop(self, Binding(target, c.Generate(), arguments[:1], (item,), binding.span)).forward()
         return super().binding(binding)
 
     def marker(self, name: str, binding: Binding) -> Atom:
@@ -77,14 +77,14 @@ class _Reverser(Scopes):
             case "#defer", _:
                 self.later(plainly)
             case "#run", _:
-                scope = self.scope(lambda: self.body(binding.blocks[0]), (), NOTHING, 0, None)
+                scope = self.scope(lambda: self.body(binding.blocks[0]), (), None, ())
                 result = self.resume(scope)
-                self.pass_on(scope.outputs, [*self.replay(scope, ()).values()])
+                self.give(scope.outputs, self.replay(scope, ()).values())
                 return result
             case "#seed", (atom, amount):
-                self.seed(atom, self.atom(amount))
+                self.give(self.layout.leaves(atom), [self.atom(amount)])
             case "#adjoint", (atom,):
-                return self.adjoint(atom)
+                return next(map(self.adjoint, self.layout.leaves(atom)), ZERO)
             case "#track" | "#primal", (atom,):
                 return self.atom(atom)
         return NOTHING
@@ -107,18 +107,19 @@ class _Reverser(Scopes):
         """The slopes are optional code of the forward pass, so that they can be saved or left to the backward one."""
 
         def back() -> None:
-            for amount in filter(None, self.take(binding.target)):
-                for operand, slope in slopes:
-                    scaled = self.scale(slope, amount, "" if (operand, 0) in self.adjoints else adjoint_name(operand))
-                    if gate := slope if slope in kinks else self.gates.get(amount):
-                        self.gates[scaled] = gate
-                    self.give(operand, [scaled])
+            (amount,) = self.take(binding.target)
+            for leaf, slope in slopes if amount is not ZERO else ():
+                scaled = self.scale(slope, amount, "" if leaf in self.adjoints else leaf.name)
+                if gate := slope if slope in kinks else self.gates.get(amount):
+                    self.gates[scaled] = gate
+                self.give([leaf], [scaled])
 
         y, start = super().binding(binding), len(self.bindings)
         slopes = [
-            (operand, self.inline_here(self.slope(name, index), [*self.arguments(binding), y]))
+            (leaf, self.inline_here(self.slope(name, index), [*self.arguments(binding), y]))
             for index, operand in enumerate(binding.arguments)
-            if self.width(operand)
+            for leaf in self.layout.leaves(operand)
+            if leaf is not CONSTANT
         ]
         kinks = [added.target for added in self.bindings[start:] if added.operator == c.If()]
         for added in self.bindings[start:]:

@@ -7,7 +7,9 @@ from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Block, Const, Var
 from nablam.lang.rewrite import Build, Builder, Rewriter
 from nablam.lang.types import FLOAT, UNIT, Type
-from nablam.passes.ad.pullback.places import Amounts, Leaf, Places
+from nablam.passes.ad.activity import Activity
+from nablam.passes.ad.pullback.layout import Leaf
+from nablam.passes.ad.pullback.places import Places
 
 _BLANKS: dict[str, c.Scalar] = {"int": 0, "float": 0.0, "bool": False, "string": "", "unit": None}
 _SOME = 1
@@ -29,44 +31,38 @@ class Scope(NamedTuple):
     def has_work(self) -> bool:
         return bool(self.outputs or self.backward.bindings)
 
-    def name_of(self, value: Var) -> str:
-        """What to call a saved value: `sin_x`, if it is a temporary."""
-        match next((binding for binding in self.forward.bindings if binding.target is value), None):
-            case c.Binding(Var(""), c.Prim(name), (operand, *_)) if name.isidentifier():
-                return f"{name}_{getattr(operand, 'name', '') or 'y'}"
-        return value.name or "saved"
-
 
 class Scopes(Places):
+    def __init__(self, activity: Activity) -> None:
+        super().__init__(activity)
+        self.gates: dict[Atom, Atom] = {}  # For an adjoint, a slope at a kink. Where that is zero, so is the adjoint.
+
     def scope(
-        self, body: Build, parameters: Sequence[Var], result: Atom, width: int, given: Collection[Var] | None
+        self, body: Build, parameters: Sequence[Var], given: Collection[Var] | None, results: Sequence[Leaf]
     ) -> Scope:
-        """Both passes of `body`, which rewrites code whose value is `result`, with an adjoint of this width."""
+        """Both passes of `body`, whose value has the leaves `results`. `given` is as for `complete`."""
         if self.steps is None and given is not None:
             return Scope(self.build(body, parameters), [], (), Block((), (), NOTHING), {})
         outer, self.steps = self.steps, []
-        scope = self.close(Builder.build(self, body, parameters), [result], [width], given)
+        scope = self.close(Builder.build(self, body, parameters), given, results)  # Nothing is trimmed yet.
         self.steps = outer
         return scope
 
-    def close(
-        self, forward: Block, results: Sequence[Atom], widths: Sequence[int], given: Collection[Var] | None
-    ) -> Scope:
+    def close(self, forward: Block, given: Collection[Var] | None, results: Sequence[Leaf]) -> Scope:
         """Run the steps that `forward` has left, last first."""
 
         def backward() -> Atom:
-            self.share(results, widths, seeds)
+            self.give(results, seeds)
             for self.span, step in reversed(steps or ()):
                 step()
             return self.emit(c.MakeTuple(), self.adjoints.values(), UNIT)  # Only to mark these as used.
 
-        seeds = [Var("d_y", FLOAT) for _ in range(sum(widths))]
+        seeds = [Var("d_y", FLOAT) for _ in results]
         steps, outer, self.steps, self.adjoints = self.steps, self.adjoints, None, {}
-        block, saved = self.residuals.complete(forward, self.build(backward), given)
+        block, saved = self.complete(forward, self.build(backward), given)
         outputs, self.steps, self.adjoints = self.adjoints, steps, outer
-        return Scope(
-            forward, saved, seeds, Block((*saved, *(given or ()), *seeds), block.bindings[:-1], NOTHING), outputs
-        )
+        parameters = (*saved, *(given or ()), *seeds)
+        return Scope(forward, saved, seeds, Block(parameters, block.bindings[:-1], NOTHING), outputs)
 
     def resume(self, scope: Scope) -> Atom:
         """Emit a scope's forward pass."""
@@ -80,9 +76,7 @@ class Scopes(Places):
         copier.inline(scope.backward, arguments)
         return {leaf: copier.atom(output) for leaf, output in scope.outputs.items()}
 
-    def pass_on(self, leaves: Collection[Leaf], amounts: Amounts) -> None:
-        for (variable, k), amount in zip(leaves, amounts, strict=True):
-            self.give(variable, [amount], k)
+    # ---- Slots ----
 
     def blank(self, type_: Type) -> Callable[[], Atom] | None:
         """A way to make some value of a type, to stand where a saved one is not yet or never will be."""
