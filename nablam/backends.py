@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nablam.driver import Misuse, execute
+from nablam.driver import Misuse
 from nablam.lang.listing import Stage
 from nablam.passes.pipeline import executable
+from nablam.runtime import interpreter, memory
 from nablam.runtime.machine import Machine
 
 C = "c"  # The name of the back end, and of the stage that is its source.
@@ -14,7 +15,8 @@ BACKENDS = ("interp", C)
 
 def run_on(backend: str, program: Stage, machine: Machine) -> None:
     if backend != C:
-        execute(program, machine)
+        with memory.rationed():
+            interpreter.run(executable(program), machine)
         return
     from nablam.runtime import native
 

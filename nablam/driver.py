@@ -1,4 +1,4 @@
-"""From a source to a stage, and from a stage to its output."""
+"""From a source to a stage, and from a stage to its text."""
 
 import gc
 import sys
@@ -7,22 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from nablam.lang.core import Program
-from nablam.lang.listing import Stage, show_program
+from nablam.lang.listing import show_program
 from nablam.lang.typed import Typed
-from nablam.passes.pipeline import Options, Step, executable, stages
-from nablam.runtime.interpreter import run
-from nablam.runtime.machine import Machine
-from nablam.runtime.values import Value
+from nablam.passes.pipeline import Options, Step, stages
 
 FINAL = "final"
 
 
 class Misuse(Exception):
     """A request that cannot be met, through no fault of the program. The message is one line."""
-
-
-class NoSuchStage(Misuse):
-    pass
 
 
 class FaultyPass(Exception):
@@ -61,7 +54,7 @@ def up_to(steps: Iterable[Step], until: str) -> Iterator[Step]:
         names.append(step.name)
     if until != FINAL:
         advice = ". Add `--pure`" if until in ("oneref", "store") else ""
-        raise NoSuchStage(f"this program has no stage `{until}`; it has {', '.join(names)} and {FINAL}{advice}")
+        raise Misuse(f"this program has no stage `{until}`; it has {', '.join(names)} and {FINAL}{advice}")
 
 
 def steps_until(typed: Typed, options: Options, until: str = FINAL) -> Iterator[Step]:
@@ -71,10 +64,6 @@ def steps_until(typed: Typed, options: Options, until: str = FINAL) -> Iterator[
 def compile_until(typed: Typed, options: Options, until: str = FINAL) -> Step:
     *_, last = steps_until(typed, options, until)
     return last
-
-
-def execute(program: Stage, machine: Machine) -> Value:
-    return run(executable(program), machine)
 
 
 def heading(step: Step) -> str:

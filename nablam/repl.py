@@ -13,6 +13,7 @@ from attrs import evolve
 
 from nablam import driver
 from nablam.display import display
+from nablam.driver import Misuse
 from nablam.entries import entries, is_command
 from nablam.lang import syntax as s
 from nablam.lang.diagnostics import CompilerBug, Error, Source, Span
@@ -24,19 +25,16 @@ from nablam.lang.types import UNIT, Type, uncurry
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import PIPELINE, Options
 from nablam.report import in_colour, report
+from nablam.runtime import memory
 from nablam.runtime.machine import Machine
 from nablam.session import Session, named
-
-
-class Misuse(Exception):
-    """A command that cannot be carried out as written."""
 
 
 def repl(machine: Machine) -> None:
     if sys.stdin is None:
         raise Unreadable("cannot read standard input: it is closed")
     state = Repl(machine)
-    with suppress(EOFError):
+    with memory.rationed(), suppress(EOFError):
         _converse(state) if sys.stdin.isatty() else _read_pipe(state)
 
 
@@ -91,7 +89,7 @@ class Repl:
             self.answer(entry)
         except Error as error:
             report(error)
-        except (Misuse, Unreadable, driver.NoSuchStage) as failure:
+        except (Misuse, Unreadable) as failure:
             _complain(f"error: {failure}")
         except MemoryError:
             _complain("error: out of memory")

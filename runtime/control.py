@@ -11,7 +11,9 @@ from nablam.lang.messages import NO_RESET
 from nablam.runtime.machine import Machine
 from nablam.runtime.values import Capture, Closure, Code, Frame, Piece, Value
 
-Rest = tuple[Piece, "Rest"] | None  # Linked, so that a continuation shares its tail with the one that it came from.
+# Each piece with how many calls it lay below its `reset`, so that resuming does not hide a recursion from the limit.
+# Linked, so that a continuation shares its tail with the one that it came from.
+Rest = tuple[Piece, int, "Rest"] | None
 
 
 def shift(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
@@ -44,11 +46,11 @@ def _delimit(machine: Machine, result: Value, rest: Rest, depth: int) -> None:
                 elif type(result) is Code:
                     result = result.body(machine.pending[0])
                 elif rest:
-                    (go_on, frame), rest = rest
-                    result = go_on([depth, *frame[1:]], result)
+                    (go_on, frame), below, rest = rest
+                    result = go_on([depth + below, *frame[1:]], result)
             except Capture as capture:
-                for piece in reversed(capture.pieces):
-                    rest = (piece, rest)
+                for go_on, frame in reversed(capture.pieces):
+                    rest = ((go_on, frame), frame[0] - depth, rest)
                 continuation, rest = Closure(_RESUME, (), [machine, rest]), None
                 result = machine.enter(capture.body, [continuation], depth)
     finally:

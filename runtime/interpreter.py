@@ -11,11 +11,11 @@ from typing import assert_never
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
-from nablam.lang.diagnostics import Error, Span
+from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import BARRIERS, PRIMITIVES
 from nablam.lang.types import FLOAT
 from nablam.runtime import loops
-from nablam.runtime.machine import Machine
+from nablam.runtime.machine import SHALLOW, Machine
 from nablam.runtime.operations import adding_node, primitive_node
 from nablam.runtime.values import Capture, Closure, Code, Frame, Node, Value
 
@@ -35,7 +35,17 @@ def prepare(program: Program, machine: Machine, tagged: bool = False) -> Callabl
     for function, body in program.functions.items():
         _Compiler(program, machine, codes, tagged, function).fill(codes[function], body)
     _Compiler(program, machine, codes, tagged, None).fill(main, program.main)
-    return lambda *inputs: _roomy(lambda: machine.finish(main.body([0, *inputs, *main.template])))
+    end = program.main.bindings[-1].span if program.main.bindings else NOWHERE
+
+    def start(inputs: Sequence[Value]) -> Value:
+        if machine.reserve is None:
+            machine.renew_reserve(end)
+        try:
+            return machine.finish(main.body([0, *inputs, *main.template]))
+        except MemoryError:  # Any binding but the last has said so itself.
+            raise machine.out_of_memory(end) from None
+
+    return lambda *inputs: _roomy(lambda: start(inputs))
 
 
 def _roomy(work: Callable[[], Value]) -> Value:
@@ -105,6 +115,7 @@ class _Compiler:
         last: Node = steps.pop()[1] if block.tail else itemgetter(self.slot(block.result))
         if not steps:
             return last
+        machine, spans = self.machine, {self.slots[b.target]: b.span for b in bindings if b.target in self.slots}
 
         def sequence(frame: Frame, todo: list[tuple[int, Node]] = steps) -> Value:
             try:
@@ -113,6 +124,8 @@ class _Compiler:
             except Capture as capture:
                 capture.pieces.append((go_on_after(slot, step), frame))
                 raise
+            except MemoryError:
+                raise machine.out_of_memory(spans[slot]) from None
             return last(frame)
 
         def go_on_after(slot: int, step: Node) -> Callable[[Frame, Value], Value]:
@@ -185,7 +198,7 @@ class _Compiler:
         return count
 
     def known_call(self, function: Function, slots: list[int], span: Span, tail: bool) -> Node:
-        machine, pending, limit = self.machine, self.machine.pending, self.machine.max_depth
+        machine, pending, shallow = self.machine, self.machine.pending, min(SHALLOW, self.machine.max_depth)
         arguments, end = _gather(slots), 1 + len(slots)
         if function is self.function and tail:
             own = self.code
@@ -206,31 +219,31 @@ class _Compiler:
             return code
 
         def call(frame: Frame) -> Value:
-            if frame[0] >= limit:
-                raise machine.too_deep(span)
+            if frame[0] >= shallow:
+                machine.descend(frame[0], span)
             try:
                 result = code.body([frame[0] + 1, *arguments(frame), *template])
                 while type(result) is Code:
                     result = result.body(pending[0])
             except BaseException as stopped:
-                raise _unwound(stopped, span) from None
+                raise _unwound(stopped, machine, span) from None
             return result
 
         return jump if tail else call
 
     def unknown_call(self, callee: int, slots: list[int], span: Span, tail: bool) -> Node:
-        machine, pending, limit, enter = self.machine, self.machine.pending, self.machine.max_depth, self.machine.enter
-        arguments = _gather(slots)
+        machine, pending, shallow = self.machine, self.machine.pending, min(SHALLOW, self.machine.max_depth)
+        arguments, enter = _gather(slots), machine.enter
 
         def call(frame: Frame) -> Value:
-            if frame[0] >= limit:
-                raise machine.too_deep(span)
+            if frame[0] >= shallow:
+                machine.descend(frame[0], span)
             try:
                 result = enter(frame[callee], arguments(frame), frame[0] + 1)
                 while type(result) is Code:
                     result = result.body(pending[0])
             except BaseException as stopped:
-                raise _unwound(stopped, span) from None
+                raise _unwound(stopped, machine, span) from None
             return result
 
         return (lambda frame: enter(frame[callee], arguments(frame), frame[0])) if tail else call
@@ -290,8 +303,6 @@ class _Compiler:
         return loops.generate(index, slots[0], body, binding.span)
 
 
-def _unwound(stopped: BaseException, span: Span) -> BaseException:
+def _unwound(stopped: BaseException, machine: Machine, span: Span) -> BaseException:
     """An exception on its way out of a call. A traceback would keep millions of frames alive, so it gets none."""
-    if isinstance(stopped, MemoryError):
-        return Error("runtime", "the program is out of memory", span)
-    return stopped.with_traceback(None)
+    return machine.out_of_memory(span) if isinstance(stopped, MemoryError) else stopped.with_traceback(None)

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from mmap import ACCESS_COPY, mmap
 
 from attrs import define, field
 
@@ -13,6 +14,8 @@ from nablam.runtime.values import Capture, Closure, Code, Frame, Value
 
 MAX_DEPTH = 2_000_000
 LARGEST_ARRAY = 2**28
+SHALLOW = 4096  # Calls that fit in the stack that a run starts with.
+RESERVE = 2**25  # Bytes.
 
 
 def _write(text: str) -> None:
@@ -33,10 +36,28 @@ class Machine:
     delimited: bool = field(default=False, init=False)  # Whether a `shift` would find a `reset`.
     derivative_calls: int = field(default=0, init=False)
     running: list[Call] = field(factory=list, init=False)  # The derivative calls that have not returned.
+    reserve: mmap | None = field(default=None, init=False)  # Freed when memory ends, to leave room to say so.
 
     def too_deep(self, span: Span) -> Error:
         hint = "if it does end, raise the limit with `--max-depth`, or `:set max-depth` in the REPL"
         return Error("runtime", f"the recursion is more than {self.max_depth:,} calls deep", span, hint)
+
+    def out_of_memory(self, span: Span) -> Error:
+        self.reserve = None
+        return Error("runtime", "the program is out of memory", span)
+
+    def renew_reserve(self, span: Span) -> None:
+        try:
+            self.reserve = mmap(-1, RESERVE, access=ACCESS_COPY)
+        except OSError:
+            raise self.out_of_memory(span) from None
+
+    def descend(self, depth: int, span: Span) -> None:
+        """Allow a call from `depth`. CPython 3.11 crashes if its stack cannot grow, so this looks ahead."""
+        if depth >= self.max_depth:
+            raise self.too_deep(span)
+        if depth % 256 == 255:
+            self.renew_reserve(span)
 
     def finish(self, result: Value) -> Value:
         """Make the tail calls that `result` stands for, until there is a value."""

@@ -40,8 +40,7 @@ def _out_of_bounds(array: list[Value], index: int, span: Span) -> Error:
 def primitive_node(row: Primitive, slots: Sequence[int], span: Span, machine: Machine, on_tagged: bool) -> Node:
     """With `on_tagged`, some operand is a float that may carry the tags of derivative calls."""
     if row.name in HIGHER_ORDER:
-        higher = HIGHER_ORDER[row.name]
-        return lambda frame: higher(machine, [frame[slot] for slot in slots], frame[0], span)
+        return _higher_order_node(row.name, slots, span, machine)
     node = _frequent_node(row.name, slots, span)
     node = node or _general_node(row.run or _function(row.name, machine, span), slots, span)
     if on_tagged and row.run:
@@ -58,6 +57,17 @@ def adding_node(slots: Sequence[int], span: Span) -> Node:
         frame[array][frame[index]] += frame[amount]
 
     return add_in_place
+
+
+def _higher_order_node(name: str, slots: Sequence[int], span: Span, machine: Machine) -> Node:
+    """It calls a function, so a recursion can go through it and through no other call."""
+    run = HIGHER_ORDER[name]
+
+    def call(frame: Frame) -> Value:
+        machine.descend(frame[0], span)
+        return run(machine, [frame[slot] for slot in slots], frame[0], span)
+
+    return call
 
 
 def _tagged_node(plain: Node, row: Primitive, slots: Sequence[int], span: Span) -> Node:

@@ -1,8 +1,6 @@
 """Running a compiled program, and serving it: input, output and every error message are the interpreter's own."""
 
 import ctypes
-import os
-import resource
 import signal
 import struct
 import threading
@@ -13,6 +11,7 @@ from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import NOWHERE, Error, Span
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT, STRING, UNIT, Type
+from nablam.runtime import memory
 from nablam.runtime.host import EXHAUSTED, FLOAT_WORD, INT_WORD
 from nablam.runtime.machine import Machine
 from nablam.runtime.native.build import load
@@ -48,14 +47,10 @@ class Execution:
         library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64), c_void_p
         library.start.argtypes = (c_void_p, c_int, c_char_p, c_int64)
         library.make_array.argtypes, library.make_array.restype = (c_void_p, c_int, c_int64), c_void_p
-        # The system grants more memory than it has, and kills the process that uses it. So the run stops short.
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
-        memory = memory if allowed == resource.RLIM_INFINITY else min(memory, allowed)
-        stack = min(LEAST_STACK + STACK_FOR_A_CALL * self.room, memory // 4)
-        self.handle = c_void_p(library.create(self.room, stack, memory // 3 * 2))
+        stack = min(LEAST_STACK + STACK_FOR_A_CALL * self.room, memory.total() // 4)
+        self.handle = c_void_p(library.create(self.room, stack, memory.heap()))
         if not self.handle.value:
-            raise _out_of_memory(NOWHERE)
+            raise machine.out_of_memory(NOWHERE)
         self.state = _Run.from_address(self.handle.value)
         weakref.finalize(self, library.dispose, self.handle).atexit = False  # A daemon thread may still be in it.
 
@@ -96,7 +91,7 @@ class Execution:
             raise self.machine.too_deep(span)
         if why == NO_STACK:
             raise Error("runtime", "the recursion is too deep for this machine's memory", span)
-        raise _out_of_memory(span)
+        raise self.machine.out_of_memory(span)
 
     def _apply(self, binding: Binding, operands: list[Value]) -> Value:
         assert isinstance(binding.operator, Prim)
@@ -118,7 +113,7 @@ class Execution:
             data = struct.pack(f"{len(value)}q", *[self._word(item, type_.arguments[0], span) for item in value])
         address: int = self.library.make_array(self.handle, self.shapes[type_], len(data if type_ == STRING else value))
         if not address:
-            raise _out_of_memory(span)
+            raise self.machine.out_of_memory(span)
         memmove(address + 16, data, len(data))
         return address
 
@@ -128,7 +123,3 @@ def _read(word: int, type_: Type) -> Value:
         address = word & -2
         return string_at(address + 16, c_int64.from_address(address + 8).value).decode(errors="surrogatepass")
     return FLOAT_WORD.unpack(INT_WORD.pack(word))[0] if type_ == FLOAT else None if type_ == UNIT else word
-
-
-def _out_of_memory(span: Span) -> Error:
-    return Error("runtime", "the program is out of memory", span)
