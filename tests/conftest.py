@@ -1,3 +1,6 @@
+import os
+import shlex
+import shutil
 import sys
 from typing import NamedTuple
 
@@ -26,6 +29,19 @@ def pytest_runtest_setup(item):
 def pytest_runtest_call():
     with room():
         return (yield)
+
+
+@pytest.fixture(scope="session")
+def c_compiler():
+    if not shutil.which(shlex.split(os.environ.get("CC") or "cc")[0]):
+        pytest.skip("needs a C compiler: `cc`, or the one that $CC names")
+
+
+@pytest.fixture(scope="module", params=["interp", pytest.param("c", marks=pytest.mark.slow)])
+def backend(request):
+    if request.param == "c":
+        request.getfixturevalue("c_compiler")
+    return request.param
 
 
 LAYERS = """\

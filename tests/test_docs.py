@@ -109,7 +109,9 @@ def test_program(workplace, program):
 
 
 @pytest.mark.parametrize(("page", "session"), examples("console", lambda text: any(commands(text))))
-def test_commands(workplace, session):
+def test_commands(workplace, session, request):
+    if "--backend c" in session:
+        request.getfixturevalue("c_compiler")
     for command, shown in commands(session):
         status, printed = execute(command)
         assert fits(lines(shown), lines(printed)), f"$ {command}\n{printed}"

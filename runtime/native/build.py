@@ -37,7 +37,7 @@ def load(source: str) -> ctypes.CDLL:
     if "#define __GNUC__ 12\n" in macros and "#define __AVX2__" in macros:
         flags += GCC_12_FLAGS
     parts = [source, repr((os.environ.get("CC"), FLAGS, flags)), macros]
-    parts += [(here / name).read_text(encoding="utf-8") for name in ("nablam.h", "runtime.c")]
+    parts += [(here / name).read_text(encoding="utf-8") for name in ("nablam.h", "sprawl.h", "runtime.c")]
     folder = user_cache_path("nablam") / "native" / _digest("\0".join(parts).encode())
     try:
         # A file is named after its contents, since loading a damaged one could crash the process.

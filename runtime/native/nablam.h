@@ -52,6 +52,7 @@ __attribute__((cold, noreturn)) void stop(Run *run, int at, int why, Int a, Int 
 __attribute__((returns_nonnull)) void *allocate(Run *run, int at, Int size);
 /* That a new array overlaps no other helps the vectoriser. */
 __attribute__((malloc, returns_nonnull)) void *allocate_array(Run *run, int at, Int size);
+void *copy_items(Run *run, int at, int shape, Int length, const void *items);
 void destroy(Run *run, Header *object);
 void more_given(Run *run, int at);
 Int compare(String *a, String *b);
@@ -88,24 +89,22 @@ INLINE void *new_object(Run *run, int at, Int size) {
     return object;
 }
 
-/* A function with very many allocations, such as a long literal, says otherwise. They are then plain calls, or gcc
-   would take minutes. */
-enum { sprawling = false };
-
 #define NEW(at, shape, ...) __extension__({ \
-    struct shape *made_ = sprawling ? allocate(run, at, sizeof *made_) : new_object(run, at, sizeof *made_); \
+    struct shape *made_ = new_object(run, at, sizeof *made_); \
     *made_ = (struct shape){ONE + shape, __VA_ARGS__}; \
     (void *)made_; })
 
 #define NEW_ARRAY(at, shape, size) __extension__({ \
     if (RARELY((unsigned long)(size) > LARGEST_ARRAY)) stop(run, at, BAD_SIZE, size, 0); \
-    struct shape *made_ = (sprawling ? allocate : allocate_array)(run, at, sizeof *made_ + (size) * sizeof *made_->items); \
+    struct shape *made_ = allocate_array(run, at, sizeof *made_ + (size) * sizeof *made_->items); \
     *(Header *)made_ = ONE + shape; \
     made_->length = (size); \
     made_; })
 
-#define FILL(array, type, ...) \
-    __builtin_memcpy((array)->items, (type const[]){__VA_ARGS__}, sizeof (type const[]){__VA_ARGS__})
+#define ARRAY(at, shape, length, type, ...) __extension__({ \
+    struct shape *filled_ = NEW_ARRAY(at, shape, length); \
+    __builtin_memcpy(filled_->items, (type const[]){__VA_ARGS__}, (length) * sizeof(type)); \
+    filled_; })
 
 /* ---- Control ---- */
 

@@ -68,6 +68,19 @@ class Ownership:
                 needed.update({owner: None for owner in inner if owner not in bound})
         return self._needs[binding]
 
+    def deaths(self, block: Block, owned: Iterable[Var]) -> list[Owners]:
+        """The counts that are last needed before the block, by each of its bindings, and by its result."""
+        last = dict.fromkeys(owned, 0)
+        for i, binding in enumerate(block.bindings, 1):
+            last.update({owner: i for owner in self.needs(binding) if owner in last})
+            if self.is_owned(binding.target):
+                last[binding.target] = i
+        last.update({owner: -1 for owner in self.owners([block.result]) if owner in last})
+        deaths: list[Owners] = [{} for _ in range(len(block.bindings) + 2)]
+        for owner, i in last.items():
+            deaths[i][owner] = None
+        return deaths
+
     def cell(self, container: Atom) -> Type | Atom:
         """Two containers may be the same one only if this is equal for both."""
         return container if container in self.locals else container.type

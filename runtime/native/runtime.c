@@ -172,6 +172,13 @@ void *allocate_array(Run *run, int at, Int size) { return allocate(run, at, size
 
 static Int array_size(int shape, Int length) { return (sizeof(String) + length * shapes[shape].size + 7) / 8 * 8; }
 
+void *copy_items(Run *run, int at, int shape, Int length, const void *items) {
+    String *array = allocate(run, at, array_size(shape, length));
+    array->header = ONE + shape, array->length = length;
+    memcpy(array->items, items, length * shapes[shape].size);
+    return array;
+}
+
 /* Give up the counts that one object or item holds. The dead join a list through their headers, not the stack. */
 INLINE Header *release_all(Header **words, const Shape *shape, Header *dead) {
     for (int k = 0; k < shape->count; k++) {

@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,8 +8,6 @@ import pexpect
 import pytest
 
 from nablam.passes.ad import STRATEGIES
-
-needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
 
 def on_terminal(*words, **variables):
@@ -50,8 +47,7 @@ def test_a_wrong_request_gets_one_line_and_loses_nothing(command, words, message
     assert Path("layers.nab").read_text().startswith("let scale")
 
 
-@needs_cc
-def test_the_c_back_end(command):
+def test_the_c_back_end(c_compiler, command):
     assert command("layers.nab", "--backend", "c") == (0, "2.0\n", "")
     assert command("verify", "layers.nab", "--backend", "c").out.endswith("\nc: ok\n")
 

@@ -215,7 +215,7 @@ def test_pools_spread_calls(m):
         assert list(pool.map(m.square, [1.0, 2.0, 3.0])) == [1, 4, 9]
 
 
-def test_native_calls_and_their_faults_stay_apart_in_threads(native):
+def test_native_calls_and_their_faults_stay_apart_in_threads(c_compiler):
     m = nablam.compile('let echo (v : float array) text i = (v.(i), v, text ^ "!")', backend="c")
 
     def echo(n):

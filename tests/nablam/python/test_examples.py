@@ -27,14 +27,14 @@ def test_scipy_recovers_the_curve(capsys, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_network_reads_unseen_digits(native, capsys, monkeypatch, tmp_path):
+def test_the_network_reads_unseen_digits(c_compiler, capsys, monkeypatch, tmp_path):
     printed = printed_by("digits.py", capsys, monkeypatch, "--plot", tmp_path / "loss.png")
     assert "training" in printed and float(re.search(r"([\d.]+)% of 450 unseen", printed)[1]) > 95
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.slow
-def test_fine_tuning_mends_the_imported_model(native, capsys, monkeypatch):
+def test_fine_tuning_mends_the_imported_model(c_compiler, capsys, monkeypatch):
     before, after = map(
         float, re.findall(r"(?:before|after): ([\d.]+)%", printed_by("fine_tune.py", capsys, monkeypatch))
     )

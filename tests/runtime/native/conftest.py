@@ -1,7 +1,3 @@
-import os
-import shlex
-import shutil
-
 import pytest
 from support import stage
 
@@ -12,9 +8,8 @@ from nablam.verify import Outcome
 
 
 @pytest.fixture(autouse=True)
-def _needs_a_compiler():
-    if not shutil.which(shlex.split(os.environ.get("CC") or "cc")[0]):
-        pytest.skip("needs a C compiler: `cc`, or the one that $CC names")
+def _needs_a_compiler(c_compiler):
+    pass
 
 
 class Built:

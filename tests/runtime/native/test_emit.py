@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from support import stage
 
-from nablam.runtime.native import NotFirstOrder, c_source
+from nablam.runtime.native import NotFirstOrder, c_source, sprawl
 
 NUMBERS = "let number k = int_of_string Sys.argv.(k)\n"
 
@@ -134,8 +134,9 @@ let () =
   print (Array.make 2 (row, Sys.argv.(1))).(1)"""
 
 
-@pytest.mark.parametrize("flags", ["", "-DNO_POOLS"])
-def test_a_borrowed_value_outlives_a_write_and_nothing_leaks(build, monkeypatch, flags):
+@pytest.mark.parametrize(("flags", "longest"), [("", 10_000), ("-DNO_POOLS", 10_000), ("-DNO_POOLS", 40)])
+def test_a_borrowed_value_outlives_a_write_and_nothing_leaks(build, monkeypatch, flags, longest):
+    monkeypatch.setattr(sprawl, "LONGEST", longest)
     monkeypatch.setenv("CC", f"{os.environ.get('CC', 'cc')} {flags}")
     built = build(ALIASES)
     assert built.agreed(1).output.split("\n")[:3] == ["7", "1", "6"]
