@@ -2,27 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from nablam.lang.core import (
-    NOTHING,
-    Atom,
-    Binding,
-    Block,
-    Call,
-    Closure,
-    Const,
-    Construct,
-    Define,
-    Field,
-    Function,
-    If,
-    MakeTuple,
-    Match,
-    Operator,
-    Prim,
-    Program,
-    Var,
-    function_for,
-)
+from nablam.lang import core as c
+from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import UNIT, Type, Variants, match_type, substitute, tuple_of, uncurry
@@ -38,7 +19,7 @@ class Builder:
         self.span = NOWHERE
 
     def emit(
-        self, operator: Operator, arguments: Iterable[Atom], type_: Type, blocks: Iterable[Block] = (), name: str = ""
+        self, operator: c.Operator, arguments: Iterable[Atom], type_: Type, blocks: Iterable[Block] = (), name: str = ""
     ) -> Atom:
         return self.add(Binding(Var(name, type_), operator, tuple(arguments), tuple(blocks), self.span))
 
@@ -69,36 +50,36 @@ class Builder:
         instance: dict[str, Type] = {}
         for parameter, argument in zip(parameters, arguments, strict=True):
             match_type(parameter, argument.type, instance)
-        return self.emit(Prim(name), arguments, substitute(result, instance))
+        return self.emit(c.Prim(name), arguments, substitute(result, instance))
 
     def fail(self, message: str, type_: Type) -> Atom:
-        return self.emit(Prim("failwith"), [Const(message)], type_)
+        return self.emit(c.Prim("failwith"), [Const(message)], type_)
 
     def call(self, function: Function, *arguments: Atom, name: str = "") -> Atom:
-        return self.emit(Call(function), arguments, function.result, name=name)
+        return self.emit(c.Call(function), arguments, function.result, name=name)
 
     def closure(self, function: Function, *arguments: Atom) -> Atom:
-        return self.emit(Closure(function), arguments, uncurry(function.type, len(arguments))[1])
+        return self.emit(c.Closure(function), arguments, uncurry(function.type, len(arguments))[1])
 
     def pack(self, items: Sequence[Atom], name: str = "") -> Atom:
         """A tuple of any number of items: unit for none, the item itself for one."""
         if len(items) < 2:
             return items[0] if items else NOTHING
-        return self.emit(MakeTuple(), items, tuple_of([item.type for item in items]), name=name)
+        return self.emit(c.MakeTuple(), items, tuple_of([item.type for item in items]), name=name)
 
     def field(self, whole: Atom, index: int, name: str = "") -> Atom:
-        return self.emit(Field(index), [whole], whole.type.arguments[index], name=name)
+        return self.emit(c.Field(index), [whole], whole.type.arguments[index], name=name)
 
     def unpack(self, whole: Atom, count: int) -> list[Atom]:
         """The inverse of `pack`."""
         return [whole] if count == 1 else [self.field(whole, index) for index in range(count)]
 
     def construct(self, type_: Type, tag: int, *fields: Atom) -> Atom:
-        return self.emit(Construct(tag), fields, type_)
+        return self.emit(c.Construct(tag), fields, type_)
 
     def branch(self, condition: Atom, then: Build, otherwise: Build) -> Atom:
         blocks = self.build(then), self.build(otherwise)
-        return self.emit(If(), [condition], blocks[0].result.type, blocks)
+        return self.emit(c.If(), [condition], blocks[0].result.type, blocks)
 
     def cases(self, scrutinee: Atom, variants: Variants, case: Callable[[int, Sequence[Var]], Atom]) -> Atom:
         """A match with a block for every tag, which `case` builds from the tag and the fields."""
@@ -107,16 +88,16 @@ class Builder:
         for tag in tags:
             fields = [Var("", field) for field in variant.fields(scrutinee.type, tag)]
             blocks.append(self.build(lambda: case(tag, fields), fields))  # noqa: B023 - called at once
-        return self.emit(Match(tags), [scrutinee], blocks[0].result.type, blocks)
+        return self.emit(c.Match(tags), [scrutinee], blocks[0].result.type, blocks)
 
     def lambda_(self, name: str, parameters: Iterable[Var], body: Build, origin: str = "") -> Atom:
         """A new local function, as a value."""
         block = self.build(body, parameters)
-        self.define(function := function_for(name, block, self.span, origin), block)
+        self.define(function := c.function_for(name, block, self.span, origin), block)
         return self.closure(function)
 
     def define(self, function: Function, body: Block) -> None:
-        self.emit(Define((function,)), (), UNIT, [body])
+        self.emit(c.Define((function,)), (), UNIT, [body])
 
 
 class Rewriter(Builder):
@@ -179,13 +160,13 @@ class Rewriter(Builder):
         """Emit what takes the place of `binding`, and give what stands for its target."""
         operator, target = binding.operator, binding.target
         arguments = self.arguments(binding)
-        if isinstance(operator, Define):
+        if isinstance(operator, c.Define):
             group = list(zip(operator.functions, binding.blocks, strict=True))
             self.functions.update({function: self.signature(function, body) for function, body in group})
-            operator = Define(tuple([self.functions[function] for function in operator.functions]))
+            operator = c.Define(tuple([self.functions[function] for function in operator.functions]))
             blocks = [self.function(function, body) for function, body in group]
         else:
-            if isinstance(operator, Call | Closure) and operator.function in self.functions:
+            if isinstance(operator, c.Call | c.Closure) and operator.function in self.functions:
                 operator = type(operator)(self.functions[operator.function])
             blocks = [self.block(block) for block in binding.blocks]
         return self.emit(operator, arguments, self.type_of(target), blocks, target.name)
