@@ -174,22 +174,23 @@ class Calculus:
         last = f"""let weigh y = dot (flatten y) (flatten {d_y}) in ignore (f {x}); print (Some (match way with
             | 0 -> weigh (snd (jvp f {x} {d_x}))
             | 1 -> dot (flatten (snd (vjp f {x} {d_y}))) (flatten {d_x})
-            | _ -> weigh (f (axpy (float (way - 3) * {STEP}) {d_x} {x}))), "trial")"""
-        text = program.show(head="let trial way", last=last, tail="let () = for way = 0 to 4 do trial way done")
+            | _ -> weigh (f (axpy (float (way - 4) * {STEP}) {d_x} {x}))), "trial")"""
+        text = program.show(head="let trial way", last=last, tail="let () = for way = 0 to 6 do trial way done")
         result = reference(read(text))
         if result.error:
             raise Unfit("a runtime error")
         trials = [floats(line)[0] for line in result.output.splitlines() if "trial" in line]
         if not trials:
             raise Unfit("no call")
-        forward, reverse, below, at, above = trials
+        forward, reverse, far_below, below, at, above, far_above = trials
         if not close([forward], [reverse], 1e-9):
             raise Fault("no transposes", f"jvp gives {forward}, and vjp {reverse}")
-        left, right = (at - below) / STEP, (above - at) / STEP
-        if INEXACT in program.features or not close([left], [right], 1e-3):
+        left, right = (at - far_below) / (2 * STEP), (far_above - at) / (2 * STEP)
+        if INEXACT in program.features or not close([left], [right], 2e-3):
             return "transposes only"
-        if not math.isclose(forward, (left + right) / 2, rel_tol=1e-5, abs_tol=1e-6 * max(1.0, abs(at))):
-            raise Fault("finite differences differ", f"they give {(left + right) / 2}, and jvp {forward}")
+        slope = (8 * (above - below) - (far_above - far_below)) / (12 * STEP)  # Of fourth order, for sharp bends.
+        if not math.isclose(forward, slope, rel_tol=1e-5, abs_tol=1e-6 * max(1.0, abs(at))):
+            raise Fault("finite differences differ", f"they give {slope}, and jvp {forward}")
         return AGREES
 
 
