@@ -62,3 +62,7 @@ def test_slip(text, marked, message, hint):
     assert (error.kind, (PRELUDE + text)[error.span.start : error.span.end]) == ("type", marked)
     assert message in error.message
     assert hint in error.hint if hint else not error.hint
+
+
+def test_a_repeated_type_parameter_is_refused_even_where_no_field_uses_it():
+    assert failure("type ('a, 'a) t = A | B").message == "the parameter `'a` is declared twice"
