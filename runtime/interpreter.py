@@ -38,12 +38,13 @@ def prepare(program: Program, machine: Machine, tagged: bool = False) -> Callabl
     end = program.main.bindings[-1].span if program.main.bindings else NOWHERE
 
     def start(inputs: Sequence[Value]) -> Value:
-        if machine.reserve is None:
-            machine.renew_reserve(end)
+        machine.renew_reserve(end)
         try:
             return machine.finish(main.body([0, *inputs, *main.template]))
         except MemoryError:  # Any binding but the last has said so itself.
             raise machine.out_of_memory(end) from None
+        finally:
+            machine.reserve = None  # A machine is in cycles, so it may outlive its run by long.
 
     return lambda *inputs: _roomy(lambda: start(inputs))
 
