@@ -81,11 +81,13 @@ class Layout(Retyper):
         return (self.leaves(atom) or [CONSTANT])[: self.width(port.root)]
 
     def entering(self, binding: Binding) -> list[Leaf]:
+        """The leaves of the arguments of a tuple, a call or a fold."""
         return [
             leaf for pair in zip(binding.arguments, self.flow.ports[binding], strict=True) for leaf in self.moved(*pair)
         ]
 
     def leaving(self, block: Block) -> Sequence[Leaf]:
+        """The leaves of a block's result."""
         return self.moved(block.result, self.flow.exits[block])
 
     def is_shadowed(self, shape: Shape) -> bool:
