@@ -305,5 +305,6 @@ class _Compiler:
 
 
 def _unwound(stopped: BaseException, machine: Machine, span: Span) -> BaseException:
-    """An exception on its way out of a call. A traceback would keep millions of frames alive, so it gets none."""
+    """An exception on its way out of a call. A traceback, even its context's, would keep millions of frames alive."""
+    stopped.__context__ = None
     return machine.out_of_memory(span) if isinstance(stopped, MemoryError) else stopped.with_traceback(None)

@@ -1,10 +1,12 @@
 """Arrays that are too large, recursion without end, and the end of memory. `--slow` adds native code."""
 
+import gc
+import inspect
 import subprocess
 import sys
 
 import pytest
-from support import stage
+from support import failure, stage
 
 from nablam.runtime import memory
 from nablam.verify import outcome
@@ -56,6 +58,13 @@ def test_endless_recursion(backend, kind, under):
 @pytest.mark.parametrize("body", [*ENDLESS.values(), *ENDLESS_AS_WRITTEN.values()], ids=[*ENDLESS, *ENDLESS_AS_WRITTEN])
 def test_endless_recursion_in_the_reference_meaning(body):
     assert "12 calls deep" in stopped(program(body), "mono")
+
+
+def test_an_error_deep_down_keeps_no_frames():
+    error = failure("let rec f n = if n = 0 then 1 / n else 1 + f (n - 1) ;; print (f 5000)")
+    assert error.message == "division by zero"
+    gc.collect()
+    assert sum(map(inspect.isframe, gc.get_objects())) < 5000
 
 
 HUNGRY = {
