@@ -19,6 +19,11 @@ def read_csv(path: str) -> list[list[float]]:
     start = _count_headings(rows)
     if start == len(rows):
         raise Fault(f"{path} has no row of numbers")
+    if start and len(rows[start - 1]) == 1 and _may_be_one_column(rows[start:]):
+        raise Fault(
+            f"{path}, line {lines[start]}: the heading names one column, so the commas may be decimal commas; "
+            "write decimal points, or name both columns"
+        )
     width = max(map(_width, rows[start:]))
     if start and len(rows[start]) > width:  # Commas at the end are padding, unless the heading names those columns.
         width = max(width, min(_width(rows[start - 1]), len(rows[start])))
@@ -60,6 +65,11 @@ def _is_damaged(cells: list[str], above: list[str]) -> bool:
     """A heading needs a word. It may hold numbers too (`dose,10,20`), but not under a row that is as wide."""
     has_number = any(_STARTS_AS_NUMBER.match(cell) for cell in cells)
     return not any(map(_is_word, cells)) or (has_number and _width(above) >= _width(cells))
+
+
+def _may_be_one_column(rows: list[list[str]]) -> bool:
+    """Whether they also read as one number each, with a decimal comma, which a spreadsheet saves without quotes."""
+    return max(map(len, rows)) == 2 and all(re.fullmatch(r"[-+]?\d+(,\d+)?", ",".join(cells)) for cells in rows)
 
 
 def _is_word(cell: str) -> bool:

@@ -64,6 +64,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
         ("1e3\t2\n", "tabs"),
         ("1  2\n", "spaces"),
         ('x,y\n"1,5","2,5"\n3,4\n', "line 2, column 1: .* decimal point"),
+        ("celsius\n91,5\n-7,25\n", "line 2: .* decimal commas"),
+        ("celsius\n91\n7,25\n", "line 2: .* decimal commas"),
         ("", "no row of numbers"),
         ("x,y\n", "no row of numbers"),
         ("1,2\n".encode("utf-16"), "not UTF-8"),
