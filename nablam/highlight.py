@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pygments import highlight
 from pygments.formatters.terminal import TerminalFormatter
-from pygments.lexer import RegexLexer, words
+from pygments.lexer import Lexer, RegexLexer, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text, Whitespace
 
 KEYWORDS = (
@@ -48,6 +48,6 @@ class NablamLexer(RegexLexer):
     }
 
 
-def highlighted(text: str) -> str:
+def highlighted(text: str, lexer: Lexer | None = None) -> str:
     """`text` with ANSI colours, and otherwise as it was."""
-    return highlight(text, NablamLexer(stripnl=False, ensurenl=False), TerminalFormatter())
+    return highlight(text, lexer or NablamLexer(stripnl=False, ensurenl=False), TerminalFormatter())

@@ -18,10 +18,9 @@ def whole(views: Iterable[View], colour: bool) -> Iterator[str]:
     for view in views:
         text = text_of(view.lines)
         if colour:
-            from pygments import highlight
-            from pygments.formatters.terminal import TerminalFormatter
+            from nablam.highlight import highlighted
 
-            text = highlight(text, lexer_for(view), TerminalFormatter())
+            text = highlighted(text, lexer_for(view))
         yield _headed(view, text, colour)
 
 

@@ -96,10 +96,8 @@ def _gemm(node: Node) -> str:
         return text if factor == 1 else f"(Array.map (fun v -> ({factor!r}) * v) {text})"
 
     a, b, *bias = node.inputs
-    left, right = (
-        _flipped(a) if node.attributes.get("transA") else a,
-        b if node.attributes.get("transB") else _flipped(b),
-    )
+    left = _flipped(a) if node.attributes.get("transA") else a
+    right = b if node.attributes.get("transB") else _flipped(b)
     product = scaled("alpha", f"({_products(left, right)})")
     bias = bias if node.attributes.get("beta") != 0 else []
     return f"Array.map2 (+) {product} {scaled('beta', _broadcast(bias[0], node.shape))}" if bias else product
@@ -305,10 +303,8 @@ class _Writer:
         nodes = [self.node(node) for node in graph.node if node.output[0] not in shapes]
         result = f"({', '.join(self.nested(value.name) for value in graph.output)})"
         stored = {tensor.name: tensor for tensor in graph.initializer}
-        weights, inputs = (
-            [name for name in stored if name in self.tensors],
-            [v.name for v in graph.input if v.name not in stored],
-        )
+        weights = [name for name in stored if name in self.tensors]
+        inputs = [value.name for value in graph.input if value.name not in stored]
         parameters = ["(" + ",\n     ".join(map(self.parameter, weights)) + ")", *map(self.parameter, inputs)]
         head = "\n    ".join(["let forward", *parameters]) + " ="
         text = "\n  ".join([head, *map(self.flattened, [*weights, *inputs]), *nodes, result])

@@ -43,11 +43,10 @@ class Translated(Function):
     @cached_property
     def __signature__(self) -> inspect.Signature:
         parameters, defaults = [*super().__signature__.parameters.values()], self._target.definition.defaults
-        fixed = 1 + sum(DIRECTIONS[name] for name in self._target.derivatives)  # A direction has no default.
-        for index, default in zip(
-            range(len(parameters) - 1, fixed - 1 if fixed > 1 else -1, -1), defaults[::-1], strict=False
-        ):
-            parameters[index] = parameters[index].replace(default=default)
+        directions = sum(DIRECTIONS[name] for name in self._target.derivatives)
+        required = 1 + directions if directions else 0  # A direction has no default, so `x` before it can have none.
+        for index in range(max(required, len(parameters) - len(defaults)), len(parameters)):
+            parameters[index] = parameters[index].replace(default=defaults[index - len(parameters)])
         return inspect.Signature(parameters)
 
     @property

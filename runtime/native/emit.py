@@ -174,9 +174,8 @@ class _Emitter(Operations):
         assert isinstance(binding.operator, c.Call)
         callee = binding.operator.function
         moves, assigned = [], set[str]()
-        for parameter, value in zip(
-            self.bodies[callee].parameters, self.arguments(callee, binding, dying), strict=True
-        ):
+        values = self.arguments(callee, binding, dying)
+        for parameter, value in zip(self.bodies[callee].parameters, values, strict=True):
             name = self.texts[parameter]
             if value != name:
                 if not assigned.isdisjoint(re.findall(r"\w+", value)):

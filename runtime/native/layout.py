@@ -76,8 +76,8 @@ class Layout:
                 self.typedefs.append(f"typedef struct {{ {' '.join(fields)} }} {name};")
             elif type_.name in self.program.variants:
                 self.typedefs.append(f"typedef Variant {name};")
-            self.c_types[type_] = {"*": "{}", "array": "struct {} *", "ref": "struct {} *"}.get(type_.name, "{} *")
-            self.c_types[type_] = self.c_types[type_].format(name)
+            pointer = f"struct {name} *" if type_.name in ("array", "ref") else f"{name} *"
+            self.c_types[type_] = name if type_.name == "*" else pointer
         return self.c_types[type_]
 
     def _lay_out(self, type_: Type) -> None:
@@ -94,9 +94,8 @@ class Layout:
         self.shapes[type_, tag], is_array = name, type_.name == "array"
         members = [declare(self.c_types[field], label) for field, label in zip(fields, labels, strict=True)]
         if members:
-            self.structs.append(
-                f"struct {name} {{ Header header; {'Length length; ' * is_array}{'; '.join(members)}; }};"
-            )
+            header = "Header header; Length length;" if is_array else "Header header;"
+            self.structs.append(f"struct {name} {{ {header} {'; '.join(members)}; }};")
         words = [INT] * (not is_array) + [leaf for field in fields for _, leaf in leaves(field)]
         counted = [str(i) for i, word in enumerate(words) if self._is_counted(word)]
         pointers = f"(const int[]){{{', '.join(counted)}}}" if counted else "0"

@@ -145,9 +145,8 @@ class Expressions(ABC):
     def place(self, node: ast.Subscript) -> tuple[Code, Code]:
         """The array or tuple, and the last index."""
         whole = self.expression(node.value)
-        *indices, last = map(
-            self.expression, node.slice.elts or [node.slice] if isinstance(node.slice, ast.Tuple) else [node.slice]
-        )
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
+        *indices, last = map(self.expression, parts or [node.slice])
         return reduce(self.item, indices, whole), last
 
     def item(self, whole: Code, index: Code) -> Code:
@@ -260,7 +259,8 @@ class Expressions(ABC):
         return o.arithmetic(operator, left, right)
 
     def alike(self, codes: Sequence[Code]) -> list[Code]:
-        return [convert(code, reduce(self.types.join, dict.fromkeys(c.type for c in codes))) for code in codes]
+        types = dict.fromkeys(code.type for code in codes)
+        return [convert(code, reduce(self.types.join, types)) for code in codes]
 
     def condition(self, node: ast.expr) -> Code:
         with self.located(node):

@@ -5,7 +5,7 @@ label, under which `Types` keeps all that it is called with and all that it retu
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from functools import reduce
 from typing import Any, NamedTuple
@@ -111,9 +111,7 @@ def convert(code: Code, wanted: Type) -> Code:
         exact = code.value is not None and float(code.value) == code.value
         return constant(float(code.value or 0))._replace(type=wanted) if exact else call("exactly", wanted, code)
     if code.type.name == wanted.name == "*":
-        parts = [Code(f"_{index}", type_) for index, type_ in enumerate(code.type.arguments)]
-        converted = tuple_code([convert(*pair) for pair in zip(parts, wanted.arguments, strict=True)])
-        return Code(f"let {tuple_code(parts).text} = {code.text} in {converted.text}", wanted, Level.LOOSE)
+        return _by_parts(code, wanted, convert)
     hint = "make the array of floats from the start, as in `[0.0] * n`"
     raise Refused(f"this is {describe(code.type)}, where there is also {describe(wanted)}", hint)
 
@@ -125,11 +123,16 @@ def floats(code: Code) -> Code:
         raise Refused("a derivative cannot take or give a function")
     if held(code.type) == wanted or code.type == INT:
         return convert(code, wanted)
-    parts = [Code(f"_{index}", type_) for index, type_ in enumerate(code.type.arguments)]
     if code.type.name == "array":
-        return call(f"Array.map (fun _0 -> {floats(parts[0]).text})", wanted, code)
-    converted = tuple_code([floats(part) for part in parts])
-    return Code(f"let {tuple_code(parts).text} = {code.text} in {converted.text}", wanted, Level.LOOSE)
+        return call(f"Array.map (fun _0 -> {floats(Code('_0', code.type.arguments[0])).text})", wanted, code)
+    return _by_parts(code, wanted, lambda part, _: floats(part))
+
+
+def _by_parts(code: Code, wanted: Type, change: Callable[[Code, Type], Code]) -> Code:
+    """A tuple, with each part changed to the type that is wanted there."""
+    parts = [Code(f"_{index}", type_) for index, type_ in enumerate(code.type.arguments)]
+    changed = tuple_code([change(*pair) for pair in zip(parts, wanted.arguments, strict=True)])
+    return Code(f"let {tuple_code(parts).text} = {code.text} in {changed.text}", wanted, Level.LOOSE)
 
 
 def placeholder(type_: Type) -> str:
