@@ -42,18 +42,18 @@ def _close_recursive_sets(flow: Flow, has_function: Callable[[Type], bool]) -> N
     """
     differentiating = reaching(c.applications(DERIVATIVES, *flow.program.bodies), flow.run_graph(BARRIERS | CONTROL))
     sets = [flow.shape(b.target) for b in c.walk(*flow.program.bodies) if isinstance(b.operator, c.Closure)]
-    pending = list(dict.fromkeys(shape for shape in sets if len(shape.lambdas) > 1))
-    for shape in pending:
-        lambdas = list(shape.root.lambdas)
-        captured = [p for f, given in lambdas for p in flow.parameters(f)[:given] if p.type == shape.type]
-        others = [other for other in captured if other.root is not shape.root]
+    pending = [(shape, [*shape.lambdas]) for shape in dict.fromkeys(sets) if len(shape.lambdas) > 1]
+    for shape, newcomers in pending:
+        captured = [p for f, given in newcomers for p in flow.parameters(f)[:given] if p.type == shape.type]
+        others = [other for other in dict.fromkeys(captured) if other is not shape.root]
         parameters, result = uncurry(shape.type)
         if not others or any(map(has_function, [*parameters, result])):
             continue
-        if not any(f in differentiating for each in (shape, *others) for f, _ in each.root.lambdas):
+        joining = [member for other in others for member in other.lambdas]
+        if not any(f in differentiating for f, _ in (*newcomers, *joining)):
             for other in others:
                 shape.unify(other)
-            pending.append(shape)
+            pending.append((shape, joining))
 
 
 class _Apply(NamedTuple):

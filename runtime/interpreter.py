@@ -4,7 +4,7 @@ Each binding becomes a Python closure once, with its variables resolved to slots
 its callee to a loop in the caller. Other calls nest on Python's own stack, which from 3.11 on lives in the heap.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import assert_never
@@ -13,7 +13,7 @@ from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import BARRIERS, PRIMITIVES
-from nablam.lang.types import FLOAT
+from nablam.lang.types import FLOAT, INT
 from nablam.runtime import loops
 from nablam.runtime.machine import SHALLOW, Machine
 from nablam.runtime.operations import adding_node, primitive_node
@@ -66,20 +66,24 @@ def _gather(slots: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
 
 
 class _Compiler:
-    """Makes the nodes of one function."""
+    """Makes the nodes of one function.
+
+    A block gives its slots back when it ends. Otherwise each call of a large `apply` would need room for all its cases.
+    """
 
     def __init__(
         self, program: Program, machine: Machine, codes: dict[Function, Code], tagged: bool, function: Function | None
     ) -> None:
         self.program, self.machine, self.codes, self.tagged, self.function = program, machine, codes, tagged, function
         self.initial: Frame = [0]
-        self.slots: dict[Atom | Function, int] = {}
+        self.slots: dict[c.Var | Function | str, int] = {}  # Constants go by their text.
+        self.taken: list[range] = []
+        self.spare: dict[int, list[range]] = defaultdict(list)  # By length.
         self.captured: list[c.Var | Function] = []
 
     def fill(self, code: Code, body: Block) -> None:
         self.code, self.uses = code, Counter(c.uses(body))
-        for parameter in body.parameters:
-            self.bind(parameter)
+        self.bind(*body.parameters)
         code.body = self.block(body, tail=True)
         code.template += self.initial[1 + code.arity :]
         if (counts := self.machine.counts) is not None:
@@ -91,22 +95,33 @@ class _Compiler:
 
             code.body = counted
 
-    def bind(self, named: Atom | Function, value: Value = None) -> int:
-        self.slots[named] = len(self.initial)
-        self.initial.append(value)
-        return self.slots[named]
+    def bind(self, *names: c.Var | Function) -> int:
+        """The first of a run of slots for these, which is theirs until the block that is being compiled ends."""
+        if spare := self.spare[len(names)]:
+            run = spare.pop()
+        else:
+            run = range(len(self.initial), len(self.initial) + len(names))
+            self.initial += [None] * len(names)
+        self.taken.append(run)
+        self.slots |= zip(names, run, strict=True)
+        return run.start
+
+    def release(self, kept: int) -> None:
+        while len(self.taken) > kept:
+            run = self.taken.pop()
+            self.spare[len(run)].append(run)
 
     def slot(self, used: Atom | Function) -> int:
         """What is not bound in this function is a constant, or is captured from the function around it."""
-        if used in self.slots:
-            return self.slots[used]
-        if isinstance(used, c.Const):
-            return self.bind(used, used.value)
-        self.captured.append(used)
-        return self.bind(used)
+        key, value = (repr(used.value), used.value) if isinstance(used, c.Const) else (used, None)
+        if key not in self.slots:
+            self.slots[key] = len(self.initial)
+            self.initial.append(value)
+            self.captured += [] if isinstance(key, str) else [key]
+        return self.slots[key]
 
     def block(self, block: Block, tail: bool) -> Node:
-        bindings, steps, position = block.bindings, [], 0
+        bindings, steps, position, kept = block.bindings, [], 0, len(self.taken)
         while position < len(bindings):
             node, count = self.fused(bindings[position : position + 3]) or (None, 1)
             position += count
@@ -114,6 +129,7 @@ class _Compiler:
             node = node or self.node(binding, tail and binding is block.tail)
             steps.append((self.bind(binding.target), node))
         last: Node = steps.pop()[1] if block.tail else itemgetter(self.slot(block.result))
+        self.release(kept)
         if not steps:
             return last
         machine, spans = self.machine, {self.slots[b.target]: b.span for b in bindings if b.target in self.slots}
@@ -278,10 +294,10 @@ class _Compiler:
         """A case's slots are those of a whole value, tag included, so one assignment fills them."""
         cases = {}
         for tag, block in zip(tags, binding.blocks, strict=True):
-            start = self.bind(c.Const(None))
-            for parameter in block.parameters:
-                self.bind(parameter)
-            cases[tag] = (slice(start, len(self.initial)) if block.parameters else None, self.block(block, tail))
+            kept, start = len(self.taken), self.bind(c.Var("tag", INT), *block.parameters)
+            fields = slice(start, start + 1 + len(block.parameters)) if block.parameters else None
+            cases[tag] = (fields, self.block(block, tail))
+            self.release(kept)
         count = len(self.program.variants[binding.arguments[0].type.name].constructors)
         table = [cases.get(tag) or cases[None] for tag in range(count)]
 

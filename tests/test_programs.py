@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, holds, run, steps, typed
 
 from nablam.driver import dump
-from nablam.lang.check import forms
+from nablam.lang.forms import forms
 from nablam.runtime.machine import MAX_DEPTH
 from nablam.verify import outcome
 
