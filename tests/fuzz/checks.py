@@ -11,6 +11,7 @@ from unittest.mock import patch
 from nablam import driver
 from nablam.backends import C
 from nablam.lang.diagnostics import Error, Source
+from nablam.lang.messages import CAPTURED
 from nablam.lang.typed import check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, check_step, stages
@@ -123,6 +124,8 @@ class Stages(NamedTuple):
         wanted, name = reference(typed), "parse"
 
         def hold(got, where):
+            if got.error and got.error.message == CAPTURED and self.ad not in ("auto", "tower"):
+                raise Error("derivative", CAPTURED, got.error.span, "--ad tower")  # The static analysis is cautious.
             if not same(got, wanted):
                 raise Fault(f"{where.split('.')[0]} differs", f"`{where}` gives {got}, not {wanted}")
 
