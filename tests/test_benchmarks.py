@@ -16,7 +16,7 @@ def load(monkeypatch):
 
 
 QUICK = {"fib": 15, "compiling": ["lse.nab"], "strategies": {"lse": 200}, "iteration": 300}
-SLOW = {"cps": [50], "pure": 5, "checkpoints": 10}
+SLOW = {"cps": [50], "pure": 5, "checkpoints": 10, "growth": 2}
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import first_order
+from long_programs import CHAINS
 from measure import HERE, NABLAM, Bench, Cost, execute
 
 Table = Iterator[Sequence[str]]
@@ -82,15 +83,30 @@ def compiling(bench: Bench, names: Sequence[str] = ("gmm.nab", "lstm.nab")) -> T
         yield f"`{name}`", *lines, f"{printing.seconds:.2f} s", f"{seconds:.2f} s", at_most(seconds, 1)
 
 
+def growth(_: Bench, lines: int = 1_000) -> Table:
+    yield "Chain of", f"{lines:,} lines", f"{10 * lines:,} lines", "Time", "Memory", "Target"
+    for name, chain in CHAINS.items():
+        costs = []
+        for n in (lines, 10 * lines):
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, "chain.nab").write_text(chain.text(n), encoding="utf-8")
+                printed, cost = execute(*NABLAM, "run", Path(folder, "chain.nab"))
+            if not math.isclose(float(printed), chain.slope(n), rel_tol=1e-9):
+                sys.exit(f"the chain of {n} {name} gives {printed}, not {chain.slope(n)}")
+            costs.append(cost)
+        ratios = [large / small for small, large in zip(*costs, strict=True)]
+        yield name, *map(shown, costs), *[f"{ratio:.1f}" for ratio in ratios], at_most(max(ratios), 13)
+
+
 def cps(bench: Bench, sizes: Sequence[int] = (20_000, 50_000, 100_000, 200_000)) -> Table:
     yield "Steps", "Time", "Memory", "A step", f"Against {sizes[0]:,} steps", "Target"
     each = []
     for steps in sizes:
         cost = bench.nablam("pendulum.nab", steps, "--ad", "cps", expect=pendulum_gradient(steps))
         each.append(cost.seconds / steps)
-        growth = each[-1] / each[0]
-        figures = f"{cost.seconds:.2f} s", f"{cost.mebibytes:.0f} MiB", f"{each[-1] * 1e6:.1f} µs", f"{growth:.2f}"
-        yield f"{steps:,}", *figures, at_most(growth, 1.5) if len(each) > 1 else ""
+        ratio = each[-1] / each[0]
+        figures = f"{cost.seconds:.2f} s", f"{cost.mebibytes:.0f} MiB", f"{each[-1] * 1e6:.1f} µs", f"{ratio:.2f}"
+        yield f"{steps:,}", *figures, at_most(ratio, 1.5) if len(each) > 1 else ""
 
 
 def pure(bench: Bench, size: int = 1_000) -> Table:
@@ -186,12 +202,12 @@ def iteration(bench: Bench, steps: int = 1_000_000) -> Table:
         return x
 
     costs = three_ways(bench, "long_iteration.nab", steps, "auto", run)
-    growth = costs[2].mebibytes / costs[0].mebibytes
+    ratio = costs[2].mebibytes / costs[0].mebibytes
     yield "Steps", "Value", "Gradient of `iterate`", "Of `checkpointed_iterate`", "Its memory / the value's", "Target"
-    yield f"{steps:,}", *map(shown, costs), f"{growth:.2f}", at_most(growth, 2)
+    yield f"{steps:,}", *map(shown, costs), f"{ratio:.2f}", at_most(ratio, 2)
 
 
 CASES = {
     case.__name__: case
-    for case in (pendulum, strategies, operations, taylor, checkpoints, iteration, fib, compiling, cps, pure)
+    for case in (pendulum, strategies, operations, taylor, checkpoints, iteration, fib, compiling, growth, cps, pure)
 }
