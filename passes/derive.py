@@ -22,7 +22,7 @@ from nablam.lang.diagnostics import Error, Span
 from nablam.lang.library import Library
 from nablam.lang.primitives import COMPARISONS, PRIMITIVES
 from nablam.lang.scope import Scheme
-from nablam.lang.types import BUILTIN_ARITIES, FLOAT, SCALARS, STRING, Type, match_type, stem_of, uncurry
+from nablam.lang.types import BUILTIN_ARITIES, FLOAT, SCALARS, STRING, UNIT, Type, match_type, stem_of, uncurry
 from nablam.passes.mono import Specialiser, Use
 
 # For each operation, which parameter has the type that decides its instance.
@@ -122,7 +122,7 @@ def _subject(name: str, type_: Type) -> Type:
 
 
 def _as_primitive(name: str, subject: Type) -> str | None:
-    if (name in COMPARISONS and subject in SCALARS) or (name == "stop_gradient" and subject == FLOAT):
+    if (name in COMPARISONS and subject in SCALARS - {UNIT}) or (name == "stop_gradient" and subject == FLOAT):
         return name
     if name == "print" and subject == STRING:
         return "print_endline"

@@ -76,7 +76,10 @@ def test_by_cps(name):
     holds(TEXTS[name], run(TEXTS[name], ad="cps"))
 
 
-@share(DIFFERENTIATING - SLOW, quick=HARD | named("derivatives/stale", "rules/custom_second", "rules/taylor_nested"))
+@share(
+    DIFFERENTIATING - SLOW,
+    quick=HARD | named("derivatives/stale", "rules/custom_second", "rules/taylor_nested", "rules/checkpoint_in"),
+)
 def test_by_tower(name):
     holds(TEXTS[name], run(TEXTS[name], ad="tower"))
 

@@ -55,7 +55,10 @@ class _Ages:
     def __init__(self, flow: Flow, region: dict[Function, Block], checkpointed: Collection[Function]) -> None:
         self.flow, self.has_cell = flow, cache(holding(flow.program.variants, "array", "ref"))
         self.checkpointing = reaching(c.applications(["checkpoint"], *region.values()), flow.run_graph(BARRIERS))
-        self.moves: dict[Hashable, list[Hashable]] = {_OLD: [p for f in checkpointed for p in region[f].parameters]}
+        # A rule runs in the backward pass, after every checkpoint of the forward pass.
+        closures, customs = operands(flow.program), c.applications(["custom_vjp"], *region.values())
+        late = [*checkpointed, *[function_of(closures[custom.arguments[1]]) for custom in customs]]
+        self.moves: dict[Hashable, list[Hashable]] = {_OLD: [p for f in late for p in region[f].parameters]}
         self.writes: list[tuple[Hashable, Binding]] = []
         self.born: dict[Atom, int] = {}
         self.time = 0  # How many bindings that may begin a checkpoint have been passed.

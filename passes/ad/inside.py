@@ -58,6 +58,7 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
             if WITH_MARKERS[b.operator.name].run or b.operator.name in BARRIERS
             for argument in b.arguments
         ]
+        used += [flow.shape(write.arguments[-1]) for write in c.applications([":=", ".()<-"], *bodies.values())]
         return any(shape in moved or shape in activity.active for shape in within([flow.result(f), *used]))
 
     def verdict(copy: Binding) -> Verdict:
@@ -158,7 +159,7 @@ class _Copier(Boundary):
         values = self.each("#primal", x, "x")
         y = self.within("#plain", value, binding.target.name)
         if verdict is Verdict.CAPTURES:
-            refuse(messages.CAPTURED)
+            refuse(messages.CAPTURED + ". If it only seems to, use `--ad tower`, which checks as it runs")
         if verdict is not Verdict.ACTIVE or self.mode == "derivatives":
             return y
         return self.pull(rule, x, values, y) if self.mode == "vjp" else self.push(rule, x, values, y)

@@ -11,7 +11,6 @@ from unittest.mock import patch
 from nablam import driver
 from nablam.backends import C
 from nablam.lang.diagnostics import Error, Source
-from nablam.lang.messages import CAPTURED
 from nablam.lang.typed import check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, check_step, stages
@@ -22,13 +21,16 @@ _FLOAT = re.compile(r"\(?(-?(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|inf|nan))\)?"
 DEPTH, LARGEST, STEP = 10_000, 1e5, 1e-5
 AGREES = "agrees"
 
-# A small program never reaches these thresholds. At zero, it is compiled as a huge one would be.
+# A small program never reaches these thresholds. At one, it is compiled as a huge one would be.
 THRESHOLDS = (
-    "mono.COPY_BUDGET",
-    "lift.MOST_PASSED_ON",
-    "simplify.unbox.LARGEST_UNBOXED",
-    "simplify.inline.SMALL",
-    "simplify.inline.NAMED",
+    "passes.mono.COPY_BUDGET",
+    "passes.lift.MOST_PASSED_ON",
+    "passes.simplify.unbox.LARGEST_UNBOXED",
+    "passes.simplify.inline.SMALL",
+    "passes.simplify.inline.NAMED",
+    "passes.ad.pullback.residuals.LARGEST_REDONE",
+    "passes.ad.pullback.prepare.DEEPEST",
+    "runtime.native.sprawl.LONGEST",
 )
 
 
@@ -104,11 +106,11 @@ class Stages(NamedTuple):
     backend: str = "interp"
     reparse: bool = False
     every: bool = True
-    zeroed: tuple[str, ...] = ()
+    lowered: tuple[str, ...] = ()
 
     def __str__(self):
         flags = ["--pure"] * self.pure + ["--backend c"] * (self.backend == C) + ["(dumps read back)"] * self.reparse
-        flags += ["(last stage)"] * (not self.every) + [f"({name} = 0)" for name in self.zeroed]
+        flags += ["(last stage)"] * (not self.every) + [f"({name} = 1)" for name in self.lowered]
         return " ".join(["--ad", self.ad, *flags])
 
     def __call__(self, program):
@@ -124,16 +126,16 @@ class Stages(NamedTuple):
         wanted, name = reference(typed), "parse"
 
         def hold(got, where):
-            if got.error and got.error.message == CAPTURED and self.ad not in ("auto", "tower"):
-                raise Error("derivative", CAPTURED, got.error.span, "--ad tower")  # The static analysis is cautious.
+            if got.error and "--ad tower" in got.error.message:
+                raise got.error
             if not same(got, wanted):
                 raise Fault(f"{where.split('.')[0]} differs", f"`{where}` gives {got}, not {wanted}")
 
         try:
             with patience(30), ExitStack() as patches:
-                for threshold in self.zeroed:
+                for threshold in self.lowered:
                     module, constant = threshold.rsplit(".", 1)
-                    patches.enter_context(patch.object(import_module(f"nablam.passes.{module}"), constant, 0))
+                    patches.enter_context(patch.object(import_module(f"nablam.{module}"), constant, 1))
                 for step in stages(typed, Options(ad=self.ad, pure=self.pure)):
                     name = step.name
                     if not self.every:
@@ -153,7 +155,7 @@ class Stages(NamedTuple):
         except Fault:
             raise
         except Error as error:
-            if error.kind == "derivative" and self.ad not in ("auto", "tower") and "--ad tower" in str(error.hint):
+            if error.kind == "derivative" and self.ad not in ("auto", "tower") and "--ad tower" in str(error):
                 return "needs tower"
             raise Fault(f"{error.kind} error after {name.split('.')[0]}", error.message) from error
         except Exception as failure:
@@ -203,9 +205,10 @@ def draw_checks(random, native=True):
     extra = random.choice([{}] * 57 + [{"pure": True}] * 2 + [{"backend": C} if native else {}])
     every = random.randrange(10) == 0
     reparse = every and not extra and random.randrange(20) == 0
-    zeroed = tuple(name for name in THRESHOLDS if random.randrange(16) == 0)
+    odds = {"passes": 1 / 20, "runtime": 1 / 2 if "backend" in extra else 0}
+    lowered = tuple(name for name in THRESHOLDS if random.random() < odds[name.split(".")[0]])
     return [
-        Stages(ad, every=every, reparse=reparse, zeroed=zeroed, **extra),
+        Stages(ad, every=every, reparse=reparse, lowered=lowered, **extra),
         *[Calculus()] * (random.randrange(4) == 0),
     ]
 
