@@ -18,7 +18,7 @@ Scalar = int | float | bool | str | None
 
 @frozen(eq=False)
 class Var:
-    """A variable. A temporary has the empty name."""
+    """A variable. A temporary has the empty name, and only the pass that makes it may give it one later."""
 
     name: str
     type: Type

@@ -11,6 +11,7 @@ from nablam.lang.check import check
 from nablam.lang.core import Program, primitives_in
 from nablam.lang.diagnostics import CompilerBug
 from nablam.lang.forms import forms
+from nablam.lang.listing import Stage
 from nablam.lang.primitives import BARRIERS, CONTROL
 from nablam.lang.typed import Typed
 from nablam.passes.ad import differentiate
@@ -23,8 +24,6 @@ from nablam.passes.mono import monomorphise
 from nablam.passes.oneref import merge_refs
 from nablam.passes.simplify import simplify
 from nablam.passes.store import pass_the_store
-
-Stage = Typed | s.Tree | Program
 
 
 @frozen

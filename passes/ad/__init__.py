@@ -53,7 +53,7 @@ def differentiate(program: Program, strategy: str, per_place: bool = False) -> P
     for mode in [mode for mode in MODES if any(call.operator == Prim(mode) for call in innermost)]:
         program = expand_calls(program, [mode])
         verdicts = survey(program, mode)
-        capturing = next((rule for rule in verdicts if verdicts[rule] is Verdict.CAPTURES), None)
+        capturing = next((rule for rule in verdicts if verdicts[rule] is Verdict.MAY_CAPTURE), None)
         if capturing and strategy == "auto":
             return _by_tower(nesting, per_place, f"the `custom_vjp` at {capturing.span} may capture an active value")
         found = obstacles(program, entries_of(program)) if mode == "vjp" and verdicts else {}

@@ -27,19 +27,20 @@ def entries_of(program: Program) -> list[Function]:
     return [f for f, body in program.functions.items() if any(b.operator == _START for b in body.bindings)]
 
 
-def differentiated(block: Block) -> Iterator[Binding]:
+def tracked(block: Block) -> Iterator[Binding]:
+    """All but the bindings under `#plain`."""
     for binding in block.bindings:
         if binding.operator != _PLAIN:
             yield binding
             for inner in binding.blocks:
-                yield from differentiated(inner)
+                yield from tracked(inner)
 
 
 def inside_of(program: Program) -> dict[Function, None]:
     """The entries and what they reach, but not the two functions of a `custom_vjp`."""
 
     def callees(function: Function) -> list[Function]:
-        bindings = list(differentiated(program.functions[function]))
+        bindings = list(tracked(program.functions[function]))
         ruled = {a for b in bindings if b.operator == _CUSTOM for a in b.arguments[:2]}
         calls = [b.operator for b in bindings if b.target not in ruled]
         return [o.function for o in calls if isinstance(o, c.Call | c.Closure) and o.function in program.functions]
@@ -71,13 +72,13 @@ class Activity:
     def moves(self, functions: Collection[Function]) -> dict[Shape, list[Shape]]:
         """Where these functions move each float. A `custom_vjp` links every input to every output."""
         graph = _graph(edge for function in functions for edge in self.flow.edges[function])
-        for binding in (b for f in functions for b in differentiated(self.program.functions[f])):
+        for binding in (b for f in functions for b in tracked(self.program.functions[f])):
             if binding.operator == _CUSTOM:
-                for source in self.floats(binding.arguments[2]):
-                    graph[source] += self.floats(binding.target)
+                for source in self.with_floats(binding.arguments[2]):
+                    graph[source] += self.with_floats(binding.target)
         return graph
 
-    def floats(self, atom: c.Atom) -> list[Shape]:
+    def with_floats(self, atom: c.Atom) -> list[Shape]:
         """Its floats, and all that has floats inside: a part that no code takes out has no shape."""
         return [shape for shape in within([self.flow.shape(atom)]) if self.has_float(shape.type)]
 

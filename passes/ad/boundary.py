@@ -104,12 +104,12 @@ class Boundary(FloatWalker):
     def mark(self, name: str, *arguments: Atom) -> Atom:
         return self.emit(c.Prim(name), arguments, uncurry(MARKERS[name].type)[1])
 
-    def within(self, name: str, body: Build, result: str = "") -> Atom:
+    def marked(self, name: str, body: Build, result: str = "") -> Atom:
         block = self.build(body)
         return self.emit(c.Prim(name), (), block.result.type, [block], result)
 
     def each(self, name: str, value: Atom, result: str = "") -> Atom:
-        return self.within("#plain", lambda: self.map(value, lambda x: self.mark(name, x), name[1:]), result)
+        return self.marked("#plain", lambda: self.map(value, lambda x: self.mark(name, x), name[1:]), result)
 
     def seed(self, value: Atom, stock: Atom, mismatch: messages.Mismatch) -> Atom:
         with self.supply(stock, mismatch) as take:
@@ -127,17 +127,17 @@ class _Expander(Boundary):
         self.names, self.flow = names, Flow(program, WITH_MARKERS)
         seconds = Counter(b.arguments[0] for b in c.walk(*program.bodies) if b.operator == c.Field(1))
         self.only_second = {pair for pair, count in Counter(c.uses(*program.bodies)).items() if seconds[pair] == count}
-        self.gradients: set[Atom] = set()  # The calls of `vjp` whose value nothing uses, and which give no pair.
+        self.gradient_only: set[Atom] = set()  # The calls of `vjp` whose value nothing uses, and which give no pair.
 
     def binding(self, binding: Binding) -> Atom:
         operator = binding.operator
-        if operator == c.Field(1) and binding.arguments[0] in self.gradients:
+        if operator == c.Field(1) and binding.arguments[0] in self.gradient_only:
             return self.atom(binding.arguments[0])
         if not isinstance(operator, Chosen) or operator.name not in self.names:
             return super().binding(binding)
         closure, x, second = binding.arguments
         if operator.name == "vjp" and binding.target in self.only_second:
-            self.gradients.add(binding.target)
+            self.gradient_only.add(binding.target)
         others = {"jvp": ("d_x", self.jvp), "derivatives": ("order", self.taylor)}
         stem, body = others.get(operator.name, ("d_y", partial(self.vjp, binding)))
         data = [Var("x", x.type), Var(stem, second.type)]
@@ -155,20 +155,20 @@ class _Expander(Boundary):
             return self.pack([self.each("#primal", y), self.each("#tangent", y)])
 
         inputs = self.perturb(x, d_x)
-        return self.within("#run", forward)
+        return self.marked("#run", forward)
 
     def vjp(self, call: Binding, f: Run, x: Atom, d_y: Atom) -> Atom:
         def forward() -> Atom:
             y = f(self.copy(inputs) if overwrites else inputs)  # The inputs are needed afterwards.
-            self.within("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
-            return c.NOTHING if call.target in self.gradients else self.each("#primal", y)
+            self.marked("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
+            return c.NOTHING if call.target in self.gradient_only else self.each("#primal", y)
 
         function = self.operand(call.arguments[0])[0]
         parts = within(self.flow.parameters(function)[-1:])
         overwrites = self.has_array(x.type) and not self.flow.written_by([function]).isdisjoint(parts)
         inputs, stock = self.each("#track", x, "x"), self.stock(d_y)
-        y, d_x = self.within("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")
-        return d_x if call.target in self.gradients else self.pack([y, d_x])
+        y, d_x = self.marked("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")
+        return d_x if call.target in self.gradient_only else self.pack([y, d_x])
 
     def taylor(self, f: Run, x: Atom, order: Atom) -> Atom:
         def forward() -> Atom:
@@ -177,7 +177,7 @@ class _Expander(Boundary):
             return self.emit(c.Generate(), [self.prim("+", order, Const(1))], array_of(FLOAT), [item])
 
         self.use("check_order", order, Const(messages.HIGHEST_ORDER), Const(messages.ORDER))
-        return self.within("#run", forward)
+        return self.marked("#run", forward)
 
 
 class _Isolator(Boundary):

@@ -33,7 +33,7 @@ class Verdict(Enum):
 
     PASSIVE = auto()
     ACTIVE = auto()
-    CAPTURES = auto()  # The function of a `custom_vjp` may use an active float that is not in its `x`.
+    MAY_CAPTURE = auto()  # The function of a `custom_vjp` may use an active float that is not in its `x`.
 
 
 def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
@@ -66,7 +66,7 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
         if copy.operator == c.Prim("checkpoint"):
             inputs += closure.arguments
         elif captures(function_of(closure)):
-            return Verdict.CAPTURES
+            return Verdict.MAY_CAPTURE
         return Verdict.ACTIVE if any(flow.shape(atom) in activity.changed for atom in inputs) else Verdict.PASSIVE
 
     return {original: verdict(copy) for original, copy in copier.rules.items()}
@@ -127,20 +127,20 @@ class _Copier(Boundary):
     def checkpoint(self, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
         def again(stock: Atom) -> Atom:
             y = self.follow(f, x, "y")
-            return self.within("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
+            return self.marked("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
 
         def back() -> Atom:
-            stock = self.within("#plain", lambda: self.stock(self.each("#adjoint", outputs)), "d_y")
+            stock = self.marked("#plain", lambda: self.stock(self.each("#adjoint", outputs)), "d_y")
             self.mark("#start", Const(True))
-            return self.within("#run", lambda: again(stock))
+            return self.marked("#run", lambda: again(stock))
 
         f, name = binding.arguments[0], binding.target.name
         if verdict is Verdict.PASSIVE:
-            return self.within("#plain", lambda: Boundary.binding(self, binding), name)
+            return self.marked("#plain", lambda: Boundary.binding(self, binding), name)
         if binding not in self.recomputed:
             return self.follow(f, x, name)
-        outputs = self.each("#track", self.each("#primal", self.within("#plain", lambda: self.apply(f, x))), name)
-        self.within("#defer", back)
+        outputs = self.each("#track", self.each("#primal", self.marked("#plain", lambda: self.apply(f, x))), name)
+        self.marked("#defer", back)
         return self.copy(outputs)
 
     def custom(self, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
@@ -157,8 +157,8 @@ class _Copier(Boundary):
         if self.mode == "derivatives":
             self.visit(x, check, "check")
         values = self.each("#primal", x, "x")
-        y = self.within("#plain", value, binding.target.name)
-        if verdict is Verdict.CAPTURES:
+        y = self.marked("#plain", value, binding.target.name)
+        if verdict is Verdict.MAY_CAPTURE:
             refuse(messages.CAPTURED + ". If it only seems to, use `--ad tower`, which checks as it runs")
         if verdict is not Verdict.ACTIVE or self.mode == "derivatives":
             return y
@@ -170,7 +170,7 @@ class _Copier(Boundary):
             return self.seed(inputs, self.stock(d_x), messages.RULE)
 
         inputs, outputs = self.copy(x), self.each("#track", y, "y")
-        self.within("#defer", lambda: self.within("#plain", back))
+        self.marked("#defer", lambda: self.marked("#plain", back))
         return self.copy(outputs)
 
     def push(self, rule: Atom, x: Atom, values: Atom, y: Atom) -> Atom:
@@ -186,4 +186,4 @@ class _Copier(Boundary):
             return self.field(self.emit(c.Prim("vjp"), arguments, tuple_of([x.type, y.type])), 1)
 
         data = [Var("x", x.type), Var("y", y.type), Var("d_y", y.type)]
-        return self.perturb(y, self.within("#plain", transpose, "d_y"))
+        return self.perturb(y, self.marked("#plain", transpose, "d_y"))

@@ -14,7 +14,7 @@ from nablam.lang.rewrite import Rewriter
 
 # Each level of nesting about doubles the code, at best. No round may start from more bindings than this.
 LARGEST = 250_000
-SMALL = 2_000
+MAY_FOLD = 2_000
 
 
 @frozen
@@ -52,7 +52,7 @@ class Nesting:
         """Refuse now what would take minutes to grow past the limit. Small code gets its chance to fold away."""
         for level, calls in sorted(self.levels.items(), reverse=True):
             size = c.size(*c.reached_from(self.program, [self.differentiated[call] for call in calls]).values())
-            if size > SMALL and size * 2**level > LARGEST:
+            if size > MAY_FOLD and size * 2**level > LARGEST:
                 cause = "the derivatives are nested too deep" if level else "there is too much code to differentiate"
                 hint = "for a high derivative in one variable use `derivatives`, and otherwise `--ad tower`"
                 raise Error("derivative", f"{cause}: it comes to over {LARGEST:,} operations", calls[0].span, hint)

@@ -1,6 +1,6 @@
 """Simplification: unbox, inline, fold, share, and drop what is dead.
 
-Needs lifted functions. No effect is lost, doubled or reordered, errors included, and floats stay exact to the bit.
+Needs lifted functions. No effect is lost, doubled or reordered, errors included, and no number changes by a bit.
 
     let (y, dy) = mul_dual (x, 1.0) (x, 1.0) in dy    becomes    x + x
 """
