@@ -254,11 +254,13 @@ def run_graph(program: Program) -> dict[Hashable, list[Hashable]]:
 
 
 def tail_calls(block: Block) -> Iterator[tuple[Function, Binding]]:
-    if block.tail and isinstance(block.tail.operator, Call):
-        yield block.tail.operator.function, block.tail
-    elif block.tail and isinstance(block.tail.operator, If | Match):
-        for branch in block.tail.blocks:
-            yield from tail_calls(branch)
+    pending = [block]
+    while pending:
+        tail = pending.pop().tail
+        if tail and isinstance(tail.operator, Call):
+            yield tail.operator.function, tail
+        elif tail and isinstance(tail.operator, If | Match):
+            pending += tail.blocks[::-1]
 
 
 def primitives_in(*blocks: Block) -> set[str]:

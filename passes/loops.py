@@ -100,8 +100,19 @@ class _Unlooper(LoopBuilder):
             return self.repeat(arguments, *binding.blocks)
         index = Var(body.parameters[0].name or "i", INT)
         if isinstance(binding.operator, c.For):
-            return self.count("loop", binding.operator.step, arguments, index, {}, lambda: self.inline(body, [index]))
+            return self.each(binding.operator.step, arguments, index, body)
         return self.generate(arguments[0], index, body)
+
+    def each(self, step: int, ends: Sequence[Atom], index: Var, body: Block) -> Atom:
+        """The test comes before the step, since no int need lie past the last one."""
+
+        def turn(again: Again) -> Atom:
+            self.inline(body, [index])
+            more = self.prim("<>", index, ends[1])
+            return self.branch(more, lambda: again([self.prim("+", index, Const(step))]), lambda: NOTHING)
+
+        entered = self.prim("<=" if step > 0 else ">=", *ends)
+        return self.branch(entered, lambda: self.recursion("loop", {index: ends[0]}, UNIT, turn), lambda: NOTHING)
 
     def repeat(self, initial: Sequence[Atom], test: Block, body: Block) -> Atom:
         """In `pullback` it may carry values. Both blocks take them and give them back, the test after its answer."""

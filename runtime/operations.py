@@ -29,7 +29,8 @@ def checked_size(size: int, span: Span) -> int:
     if size < 0:
         raise Error("runtime", f"an array cannot have the size {size}", span)
     if size > LARGEST_ARRAY:
-        raise Error("runtime", f"an array of {size} items is too large: the limit is {LARGEST_ARRAY}", span)
+        hint = "under a gradient, a loop that counts makes an array with an item for each turn, before its first"
+        raise Error("runtime", f"an array of {size} items is too large: the limit is {LARGEST_ARRAY}", span, hint)
     return size
 
 

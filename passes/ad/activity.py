@@ -29,11 +29,12 @@ def entries_of(program: Program) -> list[Function]:
 
 def tracked(block: Block) -> Iterator[Binding]:
     """All but the bindings under `#plain`."""
-    for binding in block.bindings:
-        if binding.operator != _PLAIN:
-            yield binding
-            for inner in binding.blocks:
-                yield from tracked(inner)
+    pending = [block]
+    while pending:
+        for binding in pending.pop().bindings:
+            if binding.operator != _PLAIN:
+                yield binding
+                pending += binding.blocks
 
 
 def inside_of(program: Program) -> dict[Function, None]:

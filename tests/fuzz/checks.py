@@ -30,6 +30,8 @@ THRESHOLDS = (
     "passes.simplify.inline.NAMED",
     "passes.ad.pullback.residuals.LARGEST_REDONE",
     "passes.ad.pullback.prepare.DEEPEST",
+    "passes.ad.pullback.prepare.EVERYWHERE",
+    "passes.ad.pullback.prepare.AT_ITS_ONLY_CALL",
     "runtime.native.sprawl.LONGEST",
 )
 
