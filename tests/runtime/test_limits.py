@@ -22,6 +22,7 @@ LARGE = {
     "init": "sum (Array.init 1000000000000 (fun _ -> x))",
     "for": "sum [|for _ < 1000000000000 -> x|]",
     "a row": "sum (Array.make_matrix 1 1000000000000 x).(0)",
+    "a matrix": "sum (Array.make_matrix 1000000 1000000 x).(0)",
 }
 ENDLESS = {
     "plain": "let rec f y = if y < 0.0 then y else x + f (y * x) in f x",
