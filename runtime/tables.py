@@ -11,6 +11,10 @@ from nablam.lang.sources import Unreadable, read_text
 _OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _MISSING = re.compile(r"(?i)|[-?.]|n/?a|null|none|#[a-z/0]+[!?]|#n/a")
 _STARTS_AS_NUMBER = re.compile(r"[-+]?\.?\d")
+_COMMAS_INSIDE_NUMBERS = {
+    "decimal commas": re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?"),
+    "marks of thousands": re.compile(r"[-+]?(\d+|\d{1,3}(,\d{3})+)(\.\d+)?"),
+}
 
 
 def read_csv(path: str) -> list[list[float]]:
@@ -19,10 +23,10 @@ def read_csv(path: str) -> list[list[float]]:
     start = _count_headings(rows)
     if start == len(rows):
         raise Fault(f"{path} has no row of numbers")
-    if start and len(rows[start - 1]) == 1 and _may_be_one_column(rows[start:]):
+    if start and len(rows[start - 1]) == 1 and (commas := _commas_as_one_column(rows[start:])):
         raise Fault(
-            f"{path}, line {lines[start]}: the heading names one column, so the commas may be decimal commas; "
-            "write decimal points, or name both columns"
+            f"{path}, line {lines[start]}: the heading names one column, so the commas may be {commas}; "
+            "write numbers with no comma inside, or name each column"
         )
     width = max(map(_width, rows[start:]))
     if start and len(rows[start]) > width:  # Commas at the end are padding, unless the heading names those columns.
@@ -67,9 +71,13 @@ def _is_damaged(cells: list[str], above: list[str]) -> bool:
     return not any(map(_is_word, cells)) or (has_number and _width(above) >= _width(cells))
 
 
-def _may_be_one_column(rows: list[list[str]]) -> bool:
-    """Whether they also read as one number each, with a decimal comma, which a spreadsheet saves without quotes."""
-    return max(map(len, rows)) == 2 and all(re.fullmatch(r"[-+]?\d+(,\d+)?", ",".join(cells)) for cells in rows)
+def _commas_as_one_column(rows: list[list[str]]) -> str | None:
+    """What the commas are if each row also reads as one number, which a spreadsheet saves without quotes."""
+    if max(map(len, rows)) > 1:
+        for name, number in _COMMAS_INSIDE_NUMBERS.items():
+            if all(number.fullmatch(",".join(cells)) for cells in rows):
+                return name
+    return None
 
 
 def _is_word(cell: str) -> bool:
