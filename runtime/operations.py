@@ -29,7 +29,7 @@ def checked_size(size: int, span: Span) -> int:
     if size < 0:
         raise Error("runtime", f"an array cannot have the size {size}", span)
     if size > LARGEST_ARRAY:
-        hint = "under a gradient, a loop that counts makes an array with an item for each turn, before its first"
+        hint = "if this is a loop, its gradient needs the array, to save a value at each turn"
         raise Error("runtime", f"an array of {size} items is too large: the limit is {LARGEST_ARRAY}", span, hint)
     return size
 
