@@ -83,14 +83,15 @@ def compiling(bench: Bench, names: Sequence[str] = ("gmm.nab", "lstm.nab")) -> T
         yield f"`{name}`", *lines, f"{printing.seconds:.2f} s", f"{seconds:.2f} s", at_most(seconds, 1)
 
 
-def growth(_: Bench, lines: int = 1_000) -> Table:
+def growth(bench: Bench, lines: int = 1_000) -> Table:
     yield "Chain of", f"{lines:,} lines", f"{10 * lines:,} lines", "Time", "Memory", "Target"
     for name, chain in CHAINS.items():
         costs = []
         for n in (lines, 10 * lines):
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "chain.nab").write_text(chain.text(n), encoding="utf-8")
-                printed, cost = execute(*NABLAM, "run", Path(folder, "chain.nab"))
+                runs = [execute(*NABLAM, "run", Path(folder, "chain.nab")) for _ in range(bench.repeats)]
+            printed, cost = min(runs, key=lambda run: run[1])
             if not math.isclose(float(printed), chain.slope(n), rel_tol=1e-9):
                 sys.exit(f"the chain of {n} {name} gives {printed}, not {chain.slope(n)}")
             costs.append(cost)
