@@ -201,6 +201,10 @@ def function_for(name: str, body: Block, span: Span = NOWHERE, origin: str = "")
     return Function(name, tuple([parameter.type for parameter in body.parameters]), body.result.type, span, origin)
 
 
+def is_loop(binding: Binding) -> bool:
+    return isinstance(binding.operator, For | While | Generate)
+
+
 def walk(*blocks: Block) -> Iterator[Binding]:
     """Every binding in the blocks, nested ones too, each before those inside it."""
     pending = [binding for block in reversed(blocks) for binding in reversed(block.bindings)]
@@ -231,6 +235,12 @@ def uses(*blocks: Block) -> Iterator[Var]:
     for binding in walk(*blocks):
         yield from (atom for atom in binding.arguments if isinstance(atom, Var))
         yield from (block.result for block in binding.blocks if isinstance(block.result, Var))
+
+
+def free(*blocks: Block) -> list[Var]:
+    """The variables that the blocks use and do not bind, each once."""
+    bound = set(variables(*blocks))
+    return [variable for variable in dict.fromkeys(uses(*blocks)) if variable not in bound]
 
 
 def mentions(*blocks: Block) -> list[Function]:

@@ -23,7 +23,7 @@ from nablam.lang.primitives import BARRIERS
 from nablam.lang.rewrite import Build
 from nablam.lang.types import BOOL, CONS, NIL, UNIT, Type, arrow, list_of, uncurry
 from nablam.passes.flow import PARAMETER, RESULT, Flow, Shape
-from nablam.passes.loops import is_loop, loops_to_functions
+from nablam.passes.loops import loops_to_functions
 from nablam.passes.retype import Reshaper, Retyper
 
 # Code in continuation-passing style: given the continuation and the flag, it emits itself.
@@ -32,7 +32,7 @@ Passing = Callable[[Atom, Atom], Atom]
 
 def convert_to_cps(program: Program) -> Program:
     analysis = _Analysis(program)
-    if loops := {binding for binding in analysis.serious if isinstance(binding, Binding) and is_loop(binding)}:
+    if loops := {binding for binding in analysis.serious if isinstance(binding, Binding) and c.is_loop(binding)}:
         analysis = _Analysis(loops_to_functions(program, loops))
     return c.prune(_Converter(analysis).program(analysis.flow.program))
 

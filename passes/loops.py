@@ -74,10 +74,6 @@ def is_modest(bound: Atom) -> bool:
     return isinstance(bound, Const) and isinstance(bound.value, int) and abs(bound.value) < 2**32
 
 
-def is_loop(binding: Binding) -> bool:
-    return isinstance(binding.operator, c.For | c.While | c.Generate)
-
-
 def loops_to_functions(program: Program, loops: Collection[Binding]) -> Program:
     return _Unlooper(loops).program(program) if loops else program
 

@@ -16,13 +16,13 @@ from nablam.lang.graphs import reaching
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import UNIT, Type, tuple_of
 from nablam.passes.lift import lift_lambdas
-from nablam.passes.loops import is_loop, loops_to_functions
+from nablam.passes.loops import loops_to_functions
 
 
 def pass_the_store(program: Program) -> Program:
     if "ref" not in c.primitives_in(program.main):
         return program
-    loops = {node for node in _writers(program) if isinstance(node, Binding) and is_loop(node)}
+    loops = {node for node in _writers(program) if isinstance(node, Binding) and c.is_loop(node)}
     program = lift_lambdas(loops_to_functions(program, loops))
     return c.prune(_Threader(program).program(program))
 

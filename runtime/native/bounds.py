@@ -40,7 +40,7 @@ class Hoisting:
         self.tests: dict[Atom, tuple[str, str]] = {}
         self.written = {cell for binding in body.bindings for cell in ownership.writes(binding)}
         self.worthwhile = not any(
-            isinstance(b.operator, c.For | c.While | c.Generate)
+            c.is_loop(b)
             or ((isinstance(b.operator, c.Construct) or b.operator == c.Prim("ref")) and ownership.is_owned(b.target))
             for b in c.walk(body)
         )

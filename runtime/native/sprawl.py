@@ -42,11 +42,10 @@ class _Outliner(Rewriter):
         self.loops: dict[Function, Block] = {}
 
     def binding(self, binding: Binding) -> Atom:
-        if not isinstance(binding.operator, c.For | c.While | c.Generate) or sprawls(*binding.blocks):
+        if not c.is_loop(binding) or sprawls(*binding.blocks):
             return super().binding(binding)
         loop = Block((), (binding,), binding.target)
-        bound = set(c.variables(loop))
-        captures = tuple(dict.fromkeys(variable for variable in c.uses(loop) if variable not in bound))
+        captures = tuple(c.free(loop))
         function = Function("loop", tuple([capture.type for capture in captures]), binding.target.type)
         self.loops[function] = Rewriter().block(evolve(loop, parameters=captures))
         return self.call(function, *map(self.atom, captures), name=binding.target.name)

@@ -14,7 +14,7 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Var
 from nablam.lang.graphs import reachable
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import UNIT
-from nablam.passes.loops import Fold, LoopBuilder, is_loop
+from nablam.passes.loops import Fold, LoopBuilder
 
 _MAKE, _READ, _WRITE = c.Prim("ref"), c.Prim("!"), c.Prim(":=")
 
@@ -38,7 +38,7 @@ class _Promoter(LoopBuilder):
         self.names = {value: self.local[cell].name for cell, value in stores}
         self.values: dict[Atom, Atom] = {}  # What each local ref holds now.
         # After these the function returns. Nothing is given back from them, or a tail call would be one no more.
-        self.last = reachable([body.tail], lambda b: [arm.tail for arm in b.blocks] if b and not is_loop(b) else ())
+        self.last = reachable([body.tail], lambda b: [arm.tail for arm in b.blocks] if b and not c.is_loop(b) else ())
 
     def _written(self, binding: Binding) -> dict[Var, None]:
         """The local refs that a binding writes, of those made before it."""
@@ -50,7 +50,7 @@ class _Promoter(LoopBuilder):
     def crossing(self, binding: Binding) -> set[Var]:
         """A comprehension has no way to carry a value, and a marker's block may run at another time."""
         if isinstance(binding.operator, c.Prim) and binding.blocks:
-            return set(c.uses(*binding.blocks)) - set(c.variables(*binding.blocks))
+            return set(c.free(*binding.blocks))
         return set(self.written(binding) if binding.operator == c.Generate() else ())
 
     def binding(self, binding: Binding) -> Atom:
@@ -81,7 +81,7 @@ class _Promoter(LoopBuilder):
             return self.build(body, [*map(self.fresh, block.parameters), *states.values()])
 
         operator = Fold(binding.operator.step) if isinstance(binding.operator, c.For) else binding.operator
-        carried, before = cells if is_loop(binding) else (), {cell: self.values[cell] for cell in cells}
+        carried, before = cells if c.is_loop(binding) else (), {cell: self.values[cell] for cell in cells}
         given = carried if binding in self.last else cells
         arguments, own = [*self.arguments(binding), *[before[cell] for cell in carried]], count(binding.blocks[-1])
         names = [*[binding.target.name] * own, *[cell.name for cell in given]]
