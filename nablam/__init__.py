@@ -1,6 +1,12 @@
 """Nablam: a small differentiable functional language. docs/python.md describes the names that this package has."""
 
+import os.path
 from typing import TYPE_CHECKING
+
+# In a clone, `lang`, `passes` and `runtime` stand beside this folder. Where git could not make the links to them,
+# as on Windows, it has left plain files.
+if os.path.isfile(os.path.join(__path__[0], "lang")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 if TYPE_CHECKING:
     from nablam.python.api import *  # noqa: F403

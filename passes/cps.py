@@ -22,9 +22,9 @@ from nablam.lang.messages import NO_RESET
 from nablam.lang.primitives import BARRIERS
 from nablam.lang.rewrite import Build
 from nablam.lang.types import BOOL, CONS, NIL, UNIT, Type, arrow, list_of, uncurry
-from nablam.passes.flow import PARAMETER, RESULT, Flow, Shape
-from nablam.passes.loops import loops_to_functions
-from nablam.passes.retype import Reshaper, Retyper
+from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Shape
+from nablam.passes.analysis.retype import Reshaper, Retyper
+from nablam.passes.loops.recursion import loops_to_functions
 
 # Code in continuation-passing style: given the continuation and the flag, it emits itself.
 Passing = Callable[[Atom, Atom], Atom]

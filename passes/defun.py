@@ -24,8 +24,8 @@ from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import reaching
 from nablam.lang.primitives import BARRIERS, CONTROL, DERIVATIVES
 from nablam.lang.types import Constructor, Type, Variant, holding, uncurry
-from nablam.passes.flow import PARAMETER, RESULT, Flow, Lambda, Shape
-from nablam.passes.retype import Reshaper, Retyper
+from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Lambda, Shape
+from nablam.passes.analysis.retype import Reshaper, Retyper
 
 
 def defunctionalize(program: Program) -> Program:

@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from nablam.lang import syntax as s
 from nablam.lang.check import check
 from nablam.lang.core import Program, primitives_in
 from nablam.lang.diagnostics import CompilerBug
 from nablam.lang.forms import forms
-from nablam.lang.listing import Stage
+from nablam.lang.infer.typed import Typed
+from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import BARRIERS, CONTROL
-from nablam.lang.typed import Typed
+from nablam.lang.show.listing import Stage
 from nablam.passes.ad import differentiate
-from nablam.passes.anf import to_anf
 from nablam.passes.cps import convert_to_cps
 from nablam.passes.defun import defunctionalize
-from nablam.passes.derive import derive, is_derived
 from nablam.passes.lift import lift_lambdas
-from nablam.passes.mono import monomorphise
-from nablam.passes.oneref import merge_refs
+from nablam.passes.lower.anf import to_anf
+from nablam.passes.lower.derive import derive, is_derived
+from nablam.passes.lower.mono import monomorphise
+from nablam.passes.pure.oneref import merge_refs
+from nablam.passes.pure.store import pass_the_store
 from nablam.passes.simplify import simplify
-from nablam.passes.store import pass_the_store
 
 
 @frozen

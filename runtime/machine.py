@@ -9,7 +9,7 @@ from attrs import define, field
 
 from nablam.lang.diagnostics import Error, Span
 from nablam.runtime.host import Host
-from nablam.runtime.tagged import Call
+from nablam.runtime.reference.tagged import Call
 from nablam.runtime.values import Capture, Closure, Code, Frame, Value
 
 MAX_DEPTH = 2_000_000

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from nablam.lang.arithmetic import wrap
 from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.primitives import Primitive
-from nablam.runtime import control, derivatives, tagged
+from nablam.lang.primitives.arithmetic import wrap
+from nablam.runtime import control
 from nablam.runtime.host import FLOAT_WORD, INT_WORD
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
+from nablam.runtime.reference import derivatives, tagged
 from nablam.runtime.tables import read_csv
 from nablam.runtime.trap import trapping
 from nablam.runtime.values import Frame, Node, Value, items_of

@@ -6,7 +6,7 @@ import re
 
 from nablam.lang.diagnostics import Fault
 from nablam.lang.literals import quote, read_float
-from nablam.lang.sources import Unreadable, read_text
+from nablam.lang.parse.sources import Unreadable, read_text
 
 _OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _MISSING = re.compile(r"(?i)|[-?.]|n/?a|null|none|#[a-z/0]+[!?]|#n/a")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from nablam.lang.diagnostics import Error, Span
 from nablam.lang.primitives import Primitive
-from nablam.runtime import tagged
 from nablam.runtime.machine import Machine
-from nablam.runtime.series import Series
+from nablam.runtime.reference import tagged
+from nablam.runtime.reference.series import Series
 from nablam.runtime.values import Frame, Node, Value
 
 

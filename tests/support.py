@@ -7,12 +7,12 @@ from collections import Counter
 from pathlib import Path
 
 from nablam import driver
+from nablam.cli.verify import Outcome, outcome, same_line
 from nablam.lang.diagnostics import Error, Source
-from nablam.lang.typed import check_source
+from nablam.lang.infer.typed import check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, check_step
 from nablam.runtime.machine import MAX_DEPTH
-from nablam.verify import Outcome, outcome, same_line
 
 ROOT = Path(__file__).parent.parent
 REVERSE_MODES = [name for name in STRATEGIES if name != "auto"]

@@ -25,7 +25,7 @@ import pytest
 from support import ROOT, holds, run, typed
 
 from nablam.cli import main
-from nablam.verify import same_line
+from nablam.cli.verify import same_line
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

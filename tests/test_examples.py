@@ -5,8 +5,8 @@ import math
 import pytest
 from support import ROOT, stage
 
+from nablam.cli.verify import outcome
 from nablam.runtime.machine import MAX_DEPTH
-from nablam.verify import outcome
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,8 @@ import pytest
 from support import ROOT
 
 pytestmark = pytest.mark.slow
+LINKED = ("lang", "passes", "runtime")
+LEFTOVERS = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
 
 
 def call(*command, cwd):
@@ -35,8 +37,7 @@ def files(folder):
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_installed_outside_the_checkout_it_runs_a_script(package, tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
-    leftovers = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
-    shutil.copytree(ROOT, source, symlinks=True, ignore=leftovers)
+    shutil.copytree(ROOT, source, symlinks=True, ignore=LEFTOVERS)
     call("uv", "venv", venv, cwd=tmp_path)
     call("uv", "pip", "install", "--python", venv, package(source), cwd=tmp_path)
     shutil.rmtree(source)
@@ -46,6 +47,21 @@ def test_installed_outside_the_checkout_it_runs_a_script(package, tmp_path):
 
     (site,) = venv.glob("lib/*/site-packages")
     assert files(ROOT / "nablam") <= files(site / "nablam")
-    for folder in ("lang", "passes", "runtime"):
+    for folder in LINKED:
         assert files(site / "nablam" / folder) == files(ROOT / folder)
         assert not (site / folder).exists()
+
+
+def test_a_clone_without_symbolic_links_installs_and_runs_in_its_root(tmp_path):
+    source, clone, venv = tmp_path / "source", tmp_path / "clone", tmp_path / "venv"
+    shutil.copytree(ROOT, source, symlinks=True, ignore=LEFTOVERS)
+    git_url(source)
+    call("git", "clone", "--config", "core.symlinks=false", source, clone, cwd=tmp_path)
+    assert all((clone / "nablam" / folder).is_file() for folder in LINKED)
+
+    call("uv", "venv", venv, cwd=tmp_path)
+    call("uv", "pip", "install", "--python", venv, ".", cwd=clone)
+    example = ("run", "examples/closure.nab")
+    assert call(venv / "bin/python", "-m", "nablam", *example, cwd=clone) == "5.010007503399555\n"
+    assert call("uv", "run", "nablam", *example, cwd=clone) == "5.010007503399555\n"
+    assert " passed" in call("uv", "run", "pytest", "-n0", "tests/passes/test_lift.py", cwd=clone)

@@ -9,10 +9,10 @@ import re
 import pytest
 from support import ROOT, holds, run, steps, typed
 
+from nablam.cli.verify import outcome
 from nablam.driver import dump
 from nablam.lang.forms import forms
 from nablam.runtime.machine import MAX_DEPTH
-from nablam.verify import outcome
 
 PATHS = sorted(p for folder in ("tests/programs", "examples") for p in (ROOT / folder).rglob("*.nab"))
 TEXTS = {f"{p.parent.name}/{p.stem}": p.read_text(encoding="utf-8") for p in PATHS}

@@ -66,7 +66,7 @@ def fib(bench: Bench, n: int = 27) -> Table:
 
 
 def compiling(bench: Bench, names: Sequence[str] = ("gmm.nab", "lstm.nab")) -> Table:
-    from nablam.verify import same_line
+    from nablam.cli.verify import same_line
 
     yield "Program", "Lines", "Lines of `final`", "With its dump", "Time", "Target, in seconds"
     for name in names:
@@ -137,12 +137,12 @@ def strategies(bench: Bench, sizes: Mapping[str, int] = TIMED_SIZES) -> Table:
 
 
 def operations(_: Bench, sizes: Mapping[str, int] = COUNTED_SIZES) -> Table:
+    from nablam.cli.verify import outcome
     from nablam.driver import compile_until, room
     from nablam.lang.diagnostics import Source
-    from nablam.lang.typed import check_source
+    from nablam.lang.infer.typed import check_source
     from nablam.passes.pipeline import Options
     from nablam.runtime.machine import MAX_DEPTH
-    from nablam.verify import outcome
 
     yield "Task", "Size", "Function", "Gradient", "Gradient / function", "Target"
     for name, n in sizes.items():

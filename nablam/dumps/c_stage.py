@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from nablam.backends import C, c_source
+from nablam.driver.backends import C, c_source
 from nablam.dumps.views import View
-from nablam.lang.layout import Line
+from nablam.lang.show.layout import Line
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -45,6 +45,6 @@ def ending_in_c(views: Iterable[View]) -> Iterator[View]:
 def lexer_for(view: View) -> "Lexer":
     from pygments.lexers import get_lexer_by_name
 
-    from nablam.highlight import NablamLexer
+    from nablam.terminal.highlight import NablamLexer
 
     return get_lexer_by_name(C, stripnl=False) if isinstance(view, CView) else NablamLexer(stripnl=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nablam.lang import core as c
 from nablam.lang.diagnostics import NOWHERE, Span
-from nablam.lang.resugar import distinct_constructors
+from nablam.lang.show.resugar import distinct_constructors
 from nablam.lang.types import Constructor, Type
 
 

@@ -19,11 +19,11 @@ from pygments.lexer import Lexer
 from nablam.dumps.c_stage import lexer_for
 from nablam.dumps.closures import closure_types
 from nablam.dumps.views import View
-from nablam.highlight import NablamLexer
 from nablam.lang.core import Program
 from nablam.lang.diagnostics import Source, Span
-from nablam.lang.layout import Line
+from nablam.lang.show.layout import Line
 from nablam.lang.types import show_type
+from nablam.terminal.highlight import NablamLexer
 
 
 def page(title: str, sources: Sequence[Source], views: Sequence[View]) -> str:

@@ -11,7 +11,7 @@ from nablam.dumps.c_stage import CView
 from nablam.dumps.views import Selection, View
 from nablam.lang import core as c
 from nablam.lang.diagnostics import Source, Span
-from nablam.lang.layout import text_of
+from nablam.lang.show.layout import text_of
 from nablam.lang.types import Type, Variant
 
 VERSION = 1

@@ -9,7 +9,7 @@ import click
 from nablam.driver import Misuse
 from nablam.dumps.c_stage import CView, lexer_for
 from nablam.dumps.views import View
-from nablam.lang.layout import text_of
+from nablam.lang.show.layout import text_of
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -18,7 +18,7 @@ def whole(views: Iterable[View], colour: bool) -> Iterator[str]:
     for view in views:
         text = text_of(view.lines)
         if colour:
-            from nablam.highlight import highlighted
+            from nablam.terminal.highlight import highlighted
 
             text = highlighted(text, lexer_for(view))
         yield _headed(view, text, colour)

@@ -7,12 +7,12 @@ from functools import cached_property
 from attrs import frozen
 
 from nablam.driver import Misuse, heading, is_flat
-from nablam.lang import syntax as s
 from nablam.lang.core import Program
 from nablam.lang.diagnostics import Source, Span
-from nablam.lang.layout import Line
-from nablam.lang.listing import Section, lines_of, sections
-from nablam.lang.typed import Typed
+from nablam.lang.infer.typed import Typed
+from nablam.lang.parse import syntax as s
+from nablam.lang.show.layout import Line
+from nablam.lang.show.listing import Section, lines_of, sections
 from nablam.passes.pipeline import Step
 
 

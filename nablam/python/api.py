@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
 from typing import Any, overload
 
+from nablam.frontends.subset.definition import Target, read_function
 from nablam.lang.diagnostics import Error, Source
-from nablam.lang.sources import Unreadable, read_text
+from nablam.lang.parse.sources import Unreadable, read_text
 from nablam.python.calling import Function, Settings, room
 from nablam.python.modules import Module, read_module
-from nablam.python.subset.definition import Target, read_function
 from nablam.python.translated import Translated
 from nablam.python.values import Variant
 
@@ -40,7 +40,7 @@ def from_onnx(
     path: str | os.PathLike[str], backend: str = "interp", ad: str = "auto", dims: Mapping[str, int] | None = None
 ) -> tuple[Any, Function]:
     """The weights of a model, and `forward(weights, *inputs)`. `dims` has sizes for the named dimensions."""
-    from nablam.python.onnx_model import read_model
+    from nablam.frontends.onnx.model import read_model
 
     weights, text = read_model(path, dims or {})
     return weights, read_module(Source(f"<{os.fspath(path)} in Nablam>", text), Settings(backend, ad))["forward"]

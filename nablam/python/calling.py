@@ -1,6 +1,7 @@
 """Nablam functions as Python callables, each compiled once for each choice of types."""
 
 import inspect
+import io
 import os
 import pickle
 import threading
@@ -13,10 +14,10 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from nablam import driver
-from nablam.backends import BACKENDS, C, c_source
-from nablam.lang import listing
+from nablam.driver.backends import BACKENDS, C, c_source
 from nablam.lang.core import Program
 from nablam.lang.diagnostics import Error
+from nablam.lang.show import listing
 from nablam.lang.types import BUILTIN_VARIANTS, Type, Variants, names_in
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, Step, executable
@@ -172,10 +173,17 @@ class Function(ABC):
             return found | {C: Stage(c_source(final.ir), final.ir)} if specialised.settings.backend == C else found
 
 
+class _Unpickler(pickle.Unpickler):
+    """Stored pickles name the front end's modules as they were called when they were written."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(module.replace("nablam.python.subset.", "nablam.frontends.subset."), name)
+
+
 @lru_cache(maxsize=64)
 def _unpickled(recipe: bytes) -> Any:
     """A pool sends the function with every task. Its workers should compile it only once."""
-    make, *arguments = pickle.loads(recipe)
+    make, *arguments = _Unpickler(io.BytesIO(recipe)).load()
     return make(*arguments)
 
 

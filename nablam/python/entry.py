@@ -8,15 +8,15 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from nablam.lang import syntax as s
 from nablam.lang.core import Var
 from nablam.lang.diagnostics import Source
-from nablam.lang.infer import Inference
+from nablam.lang.infer.inference import Inference
+from nablam.lang.infer.scope import Scope, TypeName
+from nablam.lang.infer.typed import Typed
 from nablam.lang.library import Library
 from nablam.lang.names import Names
-from nablam.lang.parser import parse
-from nablam.lang.scope import Scope, TypeName
-from nablam.lang.typed import Typed
+from nablam.lang.parse import syntax as s
+from nablam.lang.parse.parser import parse
 from nablam.lang.types import Type, Variants, stem_of, uncurry
 from nablam.python.signature import Signature
 

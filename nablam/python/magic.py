@@ -6,10 +6,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nablam.backends import BACKENDS
-from nablam.lang import syntax as s
+from nablam.driver.backends import BACKENDS
 from nablam.lang.diagnostics import Error, Source, Span
-from nablam.lang.sources import parse_with_uses
+from nablam.lang.parse import syntax as s
+from nablam.lang.parse.sources import parse_with_uses
 from nablam.passes.ad import STRATEGIES
 from nablam.python.calling import Settings, room
 from nablam.python.entry import Callee

@@ -8,11 +8,11 @@ from typing import Any
 
 from attrs import evolve
 
-from nablam.lang import syntax as s
 from nablam.lang.diagnostics import Source
-from nablam.lang.lint import warnings as notices
-from nablam.lang.parser import parse
-from nablam.lang.sources import parse_with_uses
+from nablam.lang.infer.lint import warnings as notices
+from nablam.lang.parse import syntax as s
+from nablam.lang.parse.parser import parse
+from nablam.lang.parse.sources import parse_with_uses
 from nablam.lang.types import UNIT, Type, holding, names_in
 from nablam.python.calling import Function, Settings, Specialised, derivative_names, room
 from nablam.python.entry import Callee, Checked

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from nablam.lang.infer.unify import Kind, Mismatch, Solver
 from nablam.lang.types import BOOL, FLOAT, STRING, UNIT, Type, Variants, array_of, list_of, substitute
-from nablam.lang.unify import Kind, Mismatch, Solver
 from nablam.python.values import Unfit, Variant, fields_of, plain
 
 _SCALARS = frozenset({float, int, bool, str, type(None), range})

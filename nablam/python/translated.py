@@ -8,18 +8,18 @@ from functools import cached_property, reduce
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from nablam.lang import syntax as s
+from nablam.frontends.subset.definition import MISSING, Definition, Target
+from nablam.frontends.subset.program import Translation, translate
+from nablam.frontends.subset.types import type_of
 from nablam.lang.diagnostics import Error
 from nablam.lang.graphs import reachable
-from nablam.lang.parser import parse
+from nablam.lang.parse import syntax as s
+from nablam.lang.parse.parser import parse
 from nablam.lang.types import BOOL, FLOAT, INT, Type, array_of
 from nablam.python.calling import Function, Settings, Specialised, derivative_names, room
 from nablam.python.entry import DIRECTIONS
 from nablam.python.modules import Module
 from nablam.python.signature import outline
-from nablam.python.subset.definition import MISSING, Definition, Target
-from nablam.python.subset.program import Translation, translate
-from nablam.python.subset.types import type_of
 from nablam.python.values import Unfit
 
 

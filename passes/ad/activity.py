@@ -17,7 +17,7 @@ from nablam.lang.graphs import reachable, reaching
 from nablam.lang.primitives import BARRIERS, Primitive
 from nablam.lang.types import FLOAT, holding
 from nablam.passes.ad.boundary import ACTIVATING, CONSUMING, WITH_MARKERS, isolate
-from nablam.passes.flow import Flow, Shape, within
+from nablam.passes.analysis.flow import Flow, Shape, within
 
 _START, _PLAIN, _CUSTOM = c.Prim("#start"), c.Prim("#plain"), c.Prim("custom_vjp")
 

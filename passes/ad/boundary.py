@@ -22,7 +22,7 @@ from nablam.lang.rewrite import Build
 from nablam.lang.types import FLOAT, INT, array_of, uncurry
 from nablam.passes.ad.floats import FloatWalker
 from nablam.passes.ad.sites import Chosen, function_of
-from nablam.passes.flow import Flow, within
+from nablam.passes.analysis.flow import Flow, within
 
 MARKERS: Mapping[str, Primitive] = {
     row.name: row

@@ -15,7 +15,7 @@ from nablam.lang.primitives import BARRIERS, Effect
 from nablam.lang.types import holding, names_in
 from nablam.passes.ad.boundary import WITH_MARKERS
 from nablam.passes.ad.sites import function_of
-from nablam.passes.flow import Flow, Shape, within
+from nablam.passes.analysis.flow import Flow, Shape, within
 
 _OLD: Hashable = "old"
 

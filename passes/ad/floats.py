@@ -11,7 +11,7 @@ from nablam.lang.graphs import reachable
 from nablam.lang.messages import Mismatch
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, INT, UNIT, Type, Variants, holding, stem_of
-from nablam.passes.link import Linker
+from nablam.passes.lower.link import Linker
 
 Leaf = Callable[[Atom], Atom]
 Supply = Callable[[], Atom]

@@ -25,7 +25,7 @@ from nablam.lang.types import UNIT, tuple_of
 from nablam.passes.ad.activity import Activity, entries_of, inside_of
 from nablam.passes.ad.boundary import WITH_MARKERS, Boundary, Run
 from nablam.passes.ad.sites import function_of
-from nablam.passes.flow import within
+from nablam.passes.analysis.flow import within
 
 
 class Verdict(Enum):

@@ -11,7 +11,7 @@ from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import Primitive
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, UNIT, Variants
-from nablam.passes.link import Linker
+from nablam.passes.lower.link import Linker
 
 
 class Partials(Linker):

@@ -10,7 +10,7 @@ from nablam.lang import core as c
 from nablam.lang.core import Atom, Const, Function, Var
 from nablam.lang.diagnostics import Span
 from nablam.lang.primitives import PRIMITIVES, Primitive
-from nablam.lang.recurrences import QUOTIENT, Series, Term, recurrence
+from nablam.lang.primitives.recurrences import QUOTIENT, Series, Term, recurrence
 from nablam.lang.rewrite import Builder
 from nablam.lang.types import FLOAT, INT, UNIT, Variants, array_of
 from nablam.passes.ad.strategy import Strategy

@@ -12,8 +12,8 @@ from nablam.lang.types import FLOAT, Type
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.boundary import MARKERS, WITH_MARKERS
 from nablam.passes.ad.strategy import Strategy
-from nablam.passes.flow import Shape
-from nablam.passes.retype import Reshaper, Retyper
+from nablam.passes.analysis.flow import Shape
+from nablam.passes.analysis.retype import Reshaper, Retyper
 
 
 def widen(activity: Activity, strategy: Strategy) -> Program:

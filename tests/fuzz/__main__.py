@@ -12,7 +12,7 @@ import click
 
 from nablam import driver
 from nablam.lang.diagnostics import Error
-from nablam.lang.listing import show_program
+from nablam.lang.show.listing import show_program
 from tests.fuzz.checks import Fault, Unfit, carried, draw_checks, read, run
 from tests.fuzz.programs import INEXACT, generate
 from tests.fuzz.terms import shrink

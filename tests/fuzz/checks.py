@@ -9,12 +9,12 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from nablam import driver
-from nablam.backends import C
+from nablam.cli.verify import outcome
+from nablam.driver.backends import C
 from nablam.lang.diagnostics import Error, Source
-from nablam.lang.typed import check_source
+from nablam.lang.infer.typed import check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, check_step, stages
-from nablam.verify import outcome
 from tests.fuzz.programs import INEXACT
 
 _FLOAT = re.compile(r"\(?(-?(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|inf|nan))\)?")

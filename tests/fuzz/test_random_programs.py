@@ -9,10 +9,11 @@ from support import holds, run
 
 from nablam.lang import core as c
 from nablam.lang.primitives import PRIMITIVES
-from nablam.passes import ad, cps, defun, oneref
+from nablam.passes import ad, cps, defun
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.pullback.places import Places
 from nablam.passes.ad.pullback.residuals import Role
+from nablam.passes.pure import oneref
 from nablam.passes.simplify import inline
 from tests.fuzz.__main__ import fault_of, keep
 from tests.fuzz.checks import Calculus, Stages, Unfit, draw_checks

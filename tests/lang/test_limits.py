@@ -6,9 +6,9 @@ import pytest
 from support import dump, failure, output, typed
 
 from nablam.lang.diagnostics import Error
-from nablam.lang.sources import Unreadable, read_source
-from nablam.lang.typed import check_source
-from nablam.passes import derive, ground, mono
+from nablam.lang.infer.typed import check_source
+from nablam.lang.parse.sources import Unreadable, read_source
+from nablam.passes.lower import derive, ground, mono
 
 # Each prints its size.
 LONG = {

@@ -1,10 +1,10 @@
 import pytest
 from support import output, stage, steps
 
+from nablam.cli.verify import outcome
 from nablam.lang import core as c
 from nablam.lang.types import BOOL, INT, UNIT, arrow
 from nablam.runtime.machine import MAX_DEPTH
-from nablam.verify import outcome
 
 TEXT = """let square x = x * x
 let flip () = shift (fun k -> k 1; k 2)

@@ -8,8 +8,8 @@ import sys
 import pytest
 from support import failure, stage
 
+from nablam.cli.verify import outcome
 from nablam.runtime import memory
-from nablam.verify import outcome
 
 
 def program(body, under=""):

@@ -15,7 +15,7 @@ import tensors
 from tasks import HERE, TASKS
 
 from nablam.lang.diagnostics import Error, Source
-from nablam.lang.typed import check_source
+from nablam.lang.infer.typed import check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.runtime.native import CompilerUnavailable
 from nablam.runtime.native.build import compiler

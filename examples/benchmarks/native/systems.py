@@ -15,7 +15,7 @@ from tasks import HERE, TASKS
 
 from nablam import driver
 from nablam.lang.diagnostics import Source
-from nablam.lang.typed import check_source
+from nablam.lang.infer.typed import check_source
 from nablam.passes.pipeline import Options
 from nablam.runtime import native
 from nablam.runtime.machine import Machine

@@ -5,7 +5,7 @@ let rec add i total = if i >= n then total else add (i + 1) (total + f i)    is 
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Var
-from nablam.passes.loops import Fold, LoopBuilder, is_modest
+from nablam.passes.loops.recursion import Fold, LoopBuilder, is_modest
 from nablam.passes.simplify.inline import is_pure
 
 ENDLESS = 2**62  # Turns.

@@ -17,8 +17,8 @@ from nablam.lang.forms import operands
 from nablam.lang.types import FLOAT, Type, array_of, ref_of, tuple_of
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.sites import function_of
-from nablam.passes.flow import Shape
-from nablam.passes.retype import Retyper
+from nablam.passes.analysis.flow import Shape
+from nablam.passes.analysis.retype import Retyper
 
 
 @define(eq=False)

@@ -13,7 +13,7 @@ from nablam.lang.types import FLOAT, INT, UNIT, array_of
 from nablam.passes.ad.pullback.places import ZERO
 from nablam.passes.ad.pullback.residuals import READ_AGAIN, Role
 from nablam.passes.ad.pullback.scopes import Scopes
-from nablam.passes.loops import Fold, is_modest
+from nablam.passes.loops.recursion import Fold, is_modest
 
 _READING = {".()", "!", "Array.length", *[name for name, row in PRIMITIVES.items() if row.run]}
 

@@ -12,8 +12,8 @@ from nablam.lang.types import FLOAT, UNIT, array_of, ref_of
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.pullback.layout import CONSTANT, Layout, Leaf, adjoint_name, boxed_type
 from nablam.passes.ad.pullback.residuals import READ_AGAIN, WRITE_AGAIN, Residuals, Role
-from nablam.passes.flow import Shape
-from nablam.passes.retype import Reshaper
+from nablam.passes.analysis.flow import Shape
+from nablam.passes.analysis.retype import Reshaper
 
 Home = tuple[Atom] | tuple[Atom, Atom]  # Where an adjoint is stored: a cell, or a shadow and an index.
 ZERO = Const(0.0)  # This very atom is an adjoint that is known to be zero, for which no code is written.

@@ -13,7 +13,7 @@ from nablam.passes.ad.activity import entries_of, inside_of
 from nablam.passes.ad.pullback.counted import as_fold
 from nablam.passes.ad.pullback.variables import promote_refs
 from nablam.passes.lift import lift_lambdas
-from nablam.passes.loops import LoopBuilder, loops_to_functions
+from nablam.passes.loops.recursion import LoopBuilder, loops_to_functions
 from nablam.passes.simplify.inline import Inliner
 
 # A call keeps a backpropagator, so it costs more here than elsewhere. These are sizes up to which one is inlined.

@@ -11,7 +11,7 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.rewrite import Build
-from nablam.passes.loops import LoopBuilder
+from nablam.passes.loops.recursion import LoopBuilder
 from nablam.passes.simplify.dead import sweep
 
 _CHEAP = {"+", "-", "*", "/", "mod", "~-", "abs", "min", "max", "not", "=", "<>", "<", "<=", ">", ">=", "Array.length"}

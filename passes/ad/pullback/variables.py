@@ -14,7 +14,7 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Var
 from nablam.lang.graphs import reachable
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import UNIT
-from nablam.passes.loops import Fold, LoopBuilder
+from nablam.passes.loops.recursion import Fold, LoopBuilder
 
 _MAKE, _READ, _WRITE = c.Prim("ref"), c.Prim("!"), c.Prim(":=")
 

@@ -1,10 +1,10 @@
 import pytest
 from support import stage
 
+from nablam.cli.verify import Outcome
 from nablam.lang.diagnostics import Error
 from nablam.runtime import interpreter, native
 from nablam.runtime.machine import Machine
-from nablam.verify import Outcome
 
 
 @pytest.fixture(autouse=True)

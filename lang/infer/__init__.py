@@ -1,0 +1,1 @@
+"""From the syntax tree to a typed one. Start at `typed`."""

@@ -1,0 +1,32 @@
+"""The primitives that depend on a type, and those that are only notation. `passes/lower` removes most."""
+
+import operator
+
+from nablam.lang.primitives.row import Effect, Primitive
+
+COMPARISON = "'d -> 'd -> bool"
+
+ROWS = [
+    # After `derive` these are for scalars alone.
+    Primitive("=", COMPARISON, operator.eq, noun="equal", c="{0} == {1}"),
+    Primitive("<>", COMPARISON, operator.ne, noun="differ", c="{0} != {1}"),
+    Primitive("<", COMPARISON, operator.lt, noun="less", c="{0} < {1}"),
+    Primitive("<=", COMPARISON, operator.le, noun="at_most", c="{0} <= {1}"),
+    Primitive(">", COMPARISON, operator.gt, noun="greater", c="{0} > {1}"),
+    Primitive(">=", COMPARISON, operator.ge, noun="at_least", c="{0} >= {1}"),
+    Primitive("stop_gradient", "'d -> 'd", lambda x: x, noun="constant", c="{0}"),
+    # `derive` removes these.
+    Primitive("show", "'d -> string"),
+    Primitive("print", "'d -> unit", effect=Effect.WORLD),
+    Primitive("flatten", "'d -> float array"),
+    Primitive("unflatten", "'d -> float array -> 'd"),
+    Primitive("map_floats", "(float -> float) -> 'd -> 'd"),
+    Primitive("map2_floats", "(float -> float -> float) -> 'd -> 'd -> 'd"),
+    # `anf` removes these.
+    Primitive("&&", "bool -> bool -> bool"),
+    Primitive("||", "bool -> bool -> bool"),
+    Primitive("|>", "'a -> ('a -> 'b) -> 'b"),
+    Primitive("@@", "('a -> 'b) -> 'a -> 'b"),
+    Primitive("assert", "bool -> unit"),
+    Primitive("not", "bool -> bool", operator.not_, noun="negated", c="!{0}"),
+]

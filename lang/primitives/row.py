@@ -1,0 +1,57 @@
+"""What the table says of one primitive."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+from attrs import frozen
+
+from nablam.lang.parse.parser import parse_type
+from nablam.lang.types import Type, uncurry
+
+
+class Effect(IntEnum):
+    """What an operation does besides giving a value. From `FAILS` on, it must run even if the value is unused."""
+
+    PURE = 0
+    ALLOCATES = 1
+    READS = 2
+    FAILS = 3
+    WRITES = 4
+    WORLD = 5
+
+
+@frozen
+class Primitive:
+    """One primitive.
+
+    In `signature`, `'n` is a number, `'d` is data, and `'x` is data that a derivative takes as input.
+    `run` evaluates a primitive on scalars; the runtime has the ones that need more than that.
+    `partials` are Nablam expressions, one for each operand `x`, or `a` and `b`, in which `y` is the result.
+    `on_floats` names the row that an overloaded operator becomes at type float.
+    `noun` is what dumps call the result.
+    `c` is a C expression of the operands `{0}` and `{1}`; `{at}` passes the place to a function that may fail.
+    Native code asks the interpreter for a primitive that has none, unless it is about arrays, lists or refs.
+    """
+
+    name: str
+    signature: str
+    run: Callable[..., Any] | None = None
+    partials: tuple[str, ...] = ()
+    effect: Effect = Effect.PURE
+    on_floats: str = ""
+    noun: str = ""
+    c: str = ""
+
+    @property
+    def type(self) -> Type:
+        return parse_type(self.signature)
+
+    @property
+    def arity(self) -> int:
+        return len(uncurry(self.type)[0])
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        """The names that `partials` use."""
+        return ("x",) if len(self.partials) == 1 else ("a", "b")

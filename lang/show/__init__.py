@@ -1,0 +1,1 @@
+"""From any stage back to text that parses. Start at `listing`."""

@@ -1,0 +1,311 @@
+"""From the core IR back to a syntax tree, so that one printer serves every stage."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import assert_never, cast
+
+from attrs import evolve
+
+from nablam.lang import core as c
+from nablam.lang.graphs import components, is_cyclic, reaching
+from nablam.lang.names import Names
+from nablam.lang.parse import syntax as s
+from nablam.lang.primitives import PRIMITIVES
+from nablam.lang.types import BUILTIN_VARIANTS, CONS, NIL, UNIT, Type, Variant, Variants
+
+MOST_FOLDED = 12  # Operations in one expression.
+LONGEST_PREFIX = 12  # Letters of a name that the names of its parts repeat.
+
+_RESULTS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "pow": "power"}
+_OVERLOADED = {row.on_floats: row.name for row in PRIMITIVES.values() if row.on_floats}
+
+
+def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, str]]:
+    """The tree, and the origin of each top-level function in it. With `flat`, every binding keeps its own line."""
+    writer = _Writer(program, flat)
+    # In the order of the source, each after what it needs, a function keeps its place from stage to stage.
+    order = sorted(program.functions, key=lambda function: (function.from_library, function.span.start))
+    graph = {function: c.mentions(program.functions[function]) for function in order}
+    users = reaching([function for function in graph if not function.from_library], graph)
+    groups: dict[bool, list[s.Let]] = {False: [], True: []}
+    for component in components(graph):
+        bodies = [program.functions[function] for function in component]
+        groups[component[0] in users].append(writer.define(component, bodies, is_cyclic(component, graph)))
+    statements, result = writer.statements(program.main)
+    origins = {binder: named.origin for named, binder in writer.binders.items() if isinstance(named, c.Function)}
+    library = [] if graph else list(takewhile(lambda statement: _is_library(statement, origins), statements))
+    main = s.Block((*groups[True], *statements[len(library) :]), result)
+    return s.Tree(writer.variants, (*groups[False], *cast(list[s.Let], library)), main), origins
+
+
+def _is_library(statement: s.Statement, origins: dict[c.Var, str]) -> bool:
+    """Before `lift`, the library is the first of the local functions of `main`."""
+    return any(origins.get(variable) == "" for variable in s.defined(statement))
+
+
+def distinct_constructors(variants: Variants) -> Variants:
+    names = Names({constructor.name for variant in BUILTIN_VARIANTS.values() for constructor in variant.constructors})
+    return {
+        name: BUILTIN_VARIANTS.get(name)
+        or Variant(tuple(evolve(each, name=names.fresh(each.name)) for each in variant.constructors))
+        for name, variant in variants.items()
+    }
+
+
+class _Writer:
+    def __init__(self, program: c.Program, flat: bool) -> None:
+        self.flat = flat
+        self.variants = distinct_constructors(program.variants)
+        self.uses = Counter(variable for variable in c.uses(*program.bodies) if variable.type != UNIT)
+        self.binders: dict[c.Var | c.Function, c.Var] = {}
+        self.folded: dict[c.Atom, s.Term] = {}
+        self.aliases: dict[c.Atom, c.Atom] = {}
+        self.constants: dict[c.Atom, s.Term] = {}  # Such as `[]`, which is written wherever it is used.
+        self.opened: dict[c.Atom, s.Term] = {}  # What is only taken apart is bound by a pattern, and has no name.
+
+    def name(self, named: c.Var | c.Function, stem: str = "") -> s.Name:
+        if named not in self.binders:
+            self.binders[named] = c.Var(named.name or stem, named.type)
+        return s.Name(named.name, self.binders[named], type=named.type)
+
+    def pattern(self, variable: c.Var, stem: str = "") -> s.Term:
+        if variable in self.opened:
+            return self.opened[variable]
+        return self.name(variable, stem) if self.uses[variable] else s.Wildcard(type=variable.type)
+
+    def scope(self, block: c.Block, stems: Sequence[str]) -> tuple[list[s.Term], s.Term]:
+        """The patterns of a block's parameters, and its body."""
+        for parameter, stem in zip(block.parameters, stems, strict=True):
+            self.name(parameter, stem)
+        body = self.block(block)
+        return [self.pattern(parameter) for parameter in block.parameters], body
+
+    def atom(self, atom: c.Atom) -> s.Term:
+        atom = self.aliases.get(atom, atom)
+        if atom in self.folded:
+            return self.folded.pop(atom)
+        if atom in self.constants:
+            return self.constants[atom]
+        if isinstance(atom, c.Var):
+            return s.Literal(None) if atom.type == UNIT else self.name(atom)
+        if atom.value == -math.inf:
+            return s.Apply(s.Name("~-"), (s.Name("inf"),))
+        return s.Name("inf") if atom.value == math.inf else s.Literal(atom.value, type=atom.type)
+
+    def define(self, functions: Sequence[c.Function], bodies: Sequence[c.Block], recursive: bool) -> s.Let:
+        bindings = []
+        for function, body in zip(functions, bodies, strict=True):
+            patterns, term = self.scope(body, ["x"] * len(body.parameters))
+            parameters = [s.Literal(None) if pattern.type == UNIT else pattern for pattern in patterns]
+            value = s.Lambda(tuple(parameters), term, type=function.type)
+            bindings.append(s.Binding(self.name(function), value, span=function.span))
+        return s.Let(tuple(bindings), recursive, span=functions[0].span)
+
+    def block(self, block: c.Block) -> s.Term:
+        statements, result = self.statements(block)
+        last = statements[-1] if statements else None
+        if isinstance(result, s.Literal) and result.value is None and isinstance(last, s.Term):
+            statements, result = statements[:-1], last
+        return s.Block(tuple(statements), result, type=result.type) if statements else result
+
+    def statements(self, block: c.Block) -> tuple[list[s.Statement], s.Term]:
+        """A temporary moves into its one use if it is the last thing evaluated before that use, so order is kept."""
+        done: list[s.Statement] = []
+        waiting: list[tuple[c.Binding, s.Term, int]] = []
+        unpacked: dict[int, c.Var] = {}
+
+        def flush() -> None:
+            done.extend(self.statement(binding, term) for binding, term, _ in waiting)
+            waiting.clear()
+
+        bindings: list[c.Binding] = []
+        result = self.splice(block, bindings)
+        tail = bindings[-1] if bindings and bindings[-1].target is result else None
+        bindings = bindings if self.flat else self.open_up(block.parameters, bindings)
+        for position, binding in enumerate(bindings):
+            operator = binding.operator
+            weight = 0 if isinstance(operator, c.Construct) else 1
+            for argument in reversed([self.aliases.get(argument, argument) for argument in binding.arguments]):
+                if waiting and waiting[-1][0].target is argument and weight + waiting[-1][2] <= MOST_FOLDED:
+                    _, self.folded[argument], more = waiting.pop()
+                    weight += more
+            if isinstance(operator, c.Define):
+                flush()
+                recursive = not set(operator.functions).isdisjoint(c.mentions(*binding.blocks))
+                done.append(self.define(operator.functions, binding.blocks, recursive))
+            elif isinstance(operator, c.Field):
+                flush()
+                unpacked[operator.index] = binding.target
+                if not _continues(bindings[position : position + 2], unpacked):
+                    whole = binding.arguments[0]
+                    done.append(_let(self.tuple_pattern(whole, unpacked), self.atom(whole), binding))
+                    unpacked = {}
+            elif binding is tail:
+                flush()
+                self.folded[binding.target] = self.term(binding)
+            elif self.only_unpacks(binding):
+                flush()
+                done.append(_let(self.constructor_pattern(binding), self.atom(binding.arguments[0]), binding))
+            elif isinstance(operator, c.Construct | c.Closure) and not (binding.arguments or binding.target.name):
+                self.constants[binding.target] = self.term(binding)
+            else:
+                self.name(binding.target, _noun(binding))
+                foldable = not (self.flat or binding.target.name or binding.blocks) and self.uses[binding.target] == 1
+                if binding.blocks:
+                    flush()  # The blocks may use what is waiting, and must find it named.
+                waiting.append((binding, self.term(binding), weight))
+                if not foldable:
+                    flush()
+        flush()
+        return done, self.atom(result)
+
+    def only_unpacks(self, binding: c.Binding) -> bool:
+        """Whether this is a match on a type of one constructor, which a `let` says more briefly."""
+        return (
+            binding.operator == c.Match((0,)) and len(self.variants[binding.arguments[0].type.name].constructors) == 1
+        )
+
+    def constructor_pattern(self, match: c.Binding) -> s.Term:
+        whole, fields = match.arguments[0], match.blocks[0].parameters
+        return self.construct(whole.type, 0, self.parts(whole, dict(enumerate(fields)), len(fields)))
+
+    def open_up(self, parameters: Sequence[c.Var], bindings: Sequence[c.Binding]) -> list[c.Binding]:
+        """The bindings without those that take apart a parameter or temporary that has no other use."""
+        local: list[c.Var] = [*parameters]
+        takers: dict[c.Atom, list[c.Binding]] = {}
+        for binding in bindings:
+            if isinstance(binding.operator, c.Field) or self.only_unpacks(binding):
+                takers.setdefault(binding.arguments[0], []).append(binding)
+                local += binding.blocks[0].parameters if binding.blocks else [binding.target]
+            elif not binding.target.name and (binding.arguments or binding.blocks):
+                local.append(binding.target)
+        dropped: set[c.Binding] = set()
+        for whole in reversed(local):  # The parts of a part come first.
+            taking = takers.get(whole, [])
+            if taking and len({binding.operator for binding in taking}) == self.uses[whole]:
+                fields = {b.operator.index: b.target for b in taking if isinstance(b.operator, c.Field)}
+                pattern = self.tuple_pattern(whole, fields) if fields else self.constructor_pattern(taking[0])
+                self.opened[whole] = evolve(pattern, type=whole.type)
+                dropped.update(taking)
+        return [binding for binding in bindings if binding not in dropped]
+
+    def splice(self, block: c.Block, bindings: list[c.Binding]) -> c.Atom:
+        """Add a block to `bindings`, and the block of each match that only unpacks after it. Gives the result."""
+        for binding in block.bindings:
+            bindings.append(binding)
+            if self.only_unpacks(binding):
+                (inner,), target = binding.blocks, binding.target
+                result = self.aliases[target] = self.splice(inner, bindings)
+                if isinstance(result, c.Var) and result.type != UNIT:
+                    self.uses[result] += self.uses[target] - 1
+                    if target.name and result in inner.parameters:
+                        self.binders[result] = c.Var(target.name, target.type)
+        return self.aliases.get(block.result, block.result)
+
+    def statement(self, binding: c.Binding, term: s.Term) -> s.Statement:
+        return term if binding.target.type == UNIT else _let(self.pattern(binding.target), term, binding)
+
+    def tuple_pattern(self, whole: c.Atom, targets: dict[int, c.Var]) -> s.Term:
+        return s.Tuple(tuple(self.parts(whole, targets, len(whole.type.arguments))))
+
+    def parts(self, whole: c.Atom, targets: dict[int, c.Var], count: int) -> list[s.Term]:
+        """A pattern for each field. One that has no name is called after the whole."""
+        prefix = f"{whole.name}_" if isinstance(whole, c.Var) and 0 < len(whole.name) <= LONGEST_PREFIX else ""
+        stems = [f"{prefix}{word}" for word in (["first", "second"] if count == 2 else ["part"] * count)]
+        return [self.pattern(targets[i], stem) if i in targets else s.Wildcard() for i, stem in enumerate(stems)]
+
+    def construct(self, type_: Type, tag: int, fields: Sequence[s.Term]) -> s.Term:
+        if type_.name == "list" and tag == NIL:
+            return s.List(())
+        if type_.name == "list" and tag == CONS and isinstance(fields[1], s.List):
+            return s.List((fields[0], *fields[1].items))
+        argument = s.Tuple(tuple(fields)) if len(fields) > 1 else fields[0] if fields else None
+        return s.Construct(self.variants[type_.name].constructors[tag].name, argument, tag)
+
+    def term(self, binding: c.Binding) -> s.Term:
+        return evolve(self.operation(binding), span=binding.span, type=binding.target.type)
+
+    def operation(self, binding: c.Binding) -> s.Term:
+        operator, blocks = binding.operator, binding.blocks
+        arguments = tuple([self.atom(argument) for argument in binding.arguments])
+        match operator:
+            case c.Prim(name):
+                primitive = s.Name(_OVERLOADED.get(name, name))
+                return s.Apply(primitive, arguments) if arguments else primitive
+            case c.Call(function) | c.Closure(function):
+                return s.Apply(self.name(function), arguments) if arguments else self.name(function)
+            case c.Apply():
+                return s.Apply(arguments[0], arguments[1:])
+            case c.MakeTuple():
+                return s.Tuple(arguments)
+            case c.MakeArray():
+                return s.Array(arguments)
+            case c.Construct(tag):
+                return self.construct(binding.target.type, tag, arguments)
+            case c.If():
+                then, otherwise = self.block(blocks[0]), self.block(blocks[1])
+                nothing = isinstance(otherwise, s.Literal) and otherwise.value is None
+                return s.If(arguments[0], then, None if nothing else otherwise)
+            case c.Match(tags):
+                cases = []
+                for case_tag, block in zip(tags, blocks, strict=True):
+                    type_ = binding.arguments[0].type
+                    count = len(block.parameters)
+                    fields, body = self.scope(
+                        block, ["head", "tail"][:count] if type_.name == "list" else ["field"] * count
+                    )
+                    pattern = s.Wildcard() if case_tag is None else self.construct(type_, case_tag, fields)
+                    cases.append(s.Case(pattern, None, body))
+                return s.Match(arguments[0], tuple(cases))
+            case c.For(step):
+                index = self.pattern(blocks[0].parameters[0], "i")
+                return s.For(index, arguments[0], arguments[1], step, self.block(blocks[0]))
+            case c.While():
+                return s.While(self.block(blocks[0]), self.block(blocks[1]))
+            case c.Generate():
+                return s.Comprehension(self.pattern(blocks[0].parameters[0], "i"), arguments[0], self.block(blocks[0]))
+            case c.Define() | c.Field():
+                raise AssertionError("a statement, not a term")
+            case _:
+                assert_never(operator)
+
+
+def _let(pattern: s.Term, value: s.Term, binding: c.Binding) -> s.Let:
+    return s.Let((s.Binding(pattern, value, span=binding.span),), span=binding.span)
+
+
+def _continues(pair: Sequence[c.Binding], taken: dict[int, c.Var]) -> bool:
+    """Whether the second binding takes another field of the tuple that the first takes one of."""
+    match pair:
+        case [first, c.Binding(_, c.Field(index), arguments)]:
+            return arguments[0] is first.arguments[0] and index not in taken
+    return False
+
+
+def _noun(binding: c.Binding) -> str:
+    """A stem for a temporary that needs a name."""
+    match binding.operator, binding.arguments:
+        case c.Prim(name), (c.Var(counter), c.Const(1)) if counter and name in ("+", "-"):
+            return f"{'next' if name == '+' else 'previous'}_{counter}"
+        case c.Prim(".()"), (c.Var(array), c.Var(index)) if array and index and len(array + index) <= LONGEST_PREFIX:
+            return f"{array}_{index}"
+    match binding.operator:
+        case c.Prim(name):
+            operand = binding.arguments[0] if len(binding.arguments) == 1 else None
+            row = PRIMITIVES[name]
+            if row.partials and isinstance(operand, c.Var) and operand.name:
+                return f"{row.noun or name}_{operand.name}"
+            return _RESULTS.get(row.noun, row.noun) or (f"{name}_y" if name.isidentifier() else "t")
+        case c.Call(function):
+            return f"{function.name}_result"
+        case c.Closure(function):
+            return f"{function.name}_closure"
+        case c.MakeTuple():
+            return "pair" if len(binding.arguments) == 2 else "tuple"
+        case c.MakeArray() | c.Generate():
+            return "array"
+        case c.Construct():
+            return "items" if binding.target.type.name == "list" else binding.target.type.name.lower()
+    return "result"

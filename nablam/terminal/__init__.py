@@ -1,0 +1,1 @@
+"""Colours, messages and progress, for a person at a terminal."""

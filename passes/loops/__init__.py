@@ -1,0 +1,1 @@
+"""The passes that find and improve loops."""

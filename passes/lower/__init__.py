@@ -1,0 +1,1 @@
+"""From the typed syntax tree to the core IR: `mono`, `derive` and `anf`, in that order."""

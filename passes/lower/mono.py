@@ -1,0 +1,207 @@
+"""Monomorphisation: a copy of each definition for each type that it is used at.
+
+Needs a typed program. Leaves no type variable, and only the functions that the program reaches.
+
+    let id x = x    with    id 1, id "a"    becomes    let id (x : int) = x  let id_2 (x : string) = x
+
+Library functions and higher-order functions get a copy for each *use*. That keeps the flow analysis exact enough
+to see that the two calls in `grad (grad f)` differ, and lets a library copy carry the place of the user's call.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeGuard
+
+from attrs import define, field, frozen
+
+from nablam.lang.core import Var
+from nablam.lang.diagnostics import Error, Span
+from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.infer.inference import is_value
+from nablam.lang.infer.typed import Typed
+from nablam.lang.infer.unify import holds
+from nablam.lang.library import Library
+from nablam.lang.parse import syntax as s
+from nablam.lang.primitives import DERIVATIVES
+from nablam.lang.types import FLOAT, Type, names_in, uncurry, used_variants
+from nablam.passes.lower.ground import Grounder, Substitution
+
+# Both count the nodes in the user's definitions beyond their first copies, with the library code that those use.
+# Past the first, only code that reaches a derivative call is still copied for each use. Past the second, the program
+# is refused.
+COPY_BUDGET = 20_000
+COPY_LIMIT = 300_000
+
+
+def monomorphise(typed: Typed) -> s.Tree:
+    return Specialiser(typed.library).tree(s.Block(tuple(typed.statements), s.Literal(None)))
+
+
+@frozen(eq=False)
+class Use:
+    """One use of library code by the user's. All that is copied for it has its place."""
+
+    span: Span
+
+
+@define(eq=False)
+class _Template:
+    """A definition that is only there to be copied. `types` has the type variables of the definitions around it."""
+
+    let: s.Let
+    types: dict[str, Type] = field(factory=dict)
+    size: int = 0
+    differentiates: bool = False
+    wanted: list["_Copy"] = field(factory=list)
+    shared: dict[Hashable, "_Copy"] = field(factory=dict)
+
+
+@frozen(eq=False)
+class _Copy:
+    template: _Template
+    types: Substitution
+    variables: dict[Var, Var]
+    use: Use | None
+
+
+class Specialiser:
+    """Copies typed terms at ground types.
+
+    A block first notes its definitions, then copies the rest of itself, and then makes the copies that were asked
+    for, last definition first. So a long chain of calls takes no stack, and one table can hold what each variable
+    means at the moment. `types` and `use` are those of the copy that is being made.
+    """
+
+    def __init__(self, library: Library) -> None:
+        self.library, self.grounder = library, Grounder(library.solver)
+        self.meanings: dict[Var, Var | _Template] = {}
+        self.types = Substitution()
+        self.use: Use | None = None
+        self._wanted_from_library: list[_Copy] = []
+        self._copied = 0
+        self._functions = {"->": True}  # Which types hold one.
+
+    def tree(self, program: s.Block) -> s.Tree:
+        """The copy of `program`, with all the library code that it needs."""
+        main, library = self.term(program), self.library_copies()
+        types = {node.type for node in s.descendants(*library, main)}
+        return s.Tree(used_variants(self.grounder.variants, types), tuple(library), main)
+
+    def library_copies(self) -> list[s.Let]:
+        """Make the copies of library code that have been asked for, each after those that it needs."""
+        bindings: dict[Var, s.Binding] = {}
+        while self._wanted_from_library:
+            for binding in self.make(self._wanted_from_library.pop()).bindings:
+                bindings[s.binders(binding.pattern)[0]] = binding
+        graph = {variable: s.binders(binding.value) for variable, binding in reversed(bindings.items())}
+        return [s.Let(tuple([bindings[v] for v in group]), is_cyclic(group, graph)) for group in components(graph)]
+
+    def term(self, node: Any) -> Any:
+        span = self.use.span if self.use else node.span
+        type_ = self.grounder.ground(node.type, self.types, span)
+        match node:
+            case s.Name():
+                return self.name(node, type_, span)
+            case s.Literal(int(value)) if type_ == FLOAT:
+                return s.Literal(float(value), span=span, type=type_)
+            case s.Block(statements, result):
+                parts = [self.template(part) if is_template(part) else self.term(part) for part in statements]
+                result = self.term(result)
+                made = [self.copies(part) if isinstance(part, _Template) else [part] for part in reversed(parts)]
+                return s.Block(tuple([one for part in reversed(made) for one in part]), result, span=span, type=type_)
+            case s.Let():
+                self.meanings |= self.fresh(s.defined(node), self.types, span)
+            case s.Lambda(parameters):
+                self.meanings |= self.fresh(s.binders(*parameters), self.types, span)
+            case s.Case(pattern) | s.For(pattern) | s.Comprehension(pattern):
+                self.meanings |= self.fresh(s.binders(pattern), self.types, span)
+        return s.map_children(node, self.term, span=span, type=type_)
+
+    def fresh(self, variables: Sequence[Var], types: Substitution, span: Span) -> dict[Var, Var]:
+        return {v: Var(v.name, self.grounder.ground(v.type, types, span)) for v in variables}
+
+    def template(self, let: s.Let) -> _Template:
+        template = _Template(let, self.types.variables)
+        self.meanings |= dict.fromkeys(s.defined(let), template)
+        for node in s.descendants(let):
+            template.size += 1
+            match node:
+                case s.Name(name, None):
+                    template.differentiates |= name in DERIVATIVES
+                case s.Name(_, Var() as variable) if isinstance(other := self.meaning(variable), _Template):
+                    template.differentiates |= other.differentiates
+                    template.size += other.size if other is not template and variable in self.library.definitions else 0
+        return template
+
+    def meaning(self, variable: Var) -> Var | _Template | None:
+        if variable not in self.meanings and variable in self.library.definitions:
+            self.template(self.library.definitions[variable])
+        return self.meanings.get(variable)
+
+    def name(self, node: s.Name, type_: Type, span: Span) -> s.Name:
+        if node.binder is None:
+            return s.Name(node.name, span=span, type=type_)
+        meaning = self.meaning(node.binder)
+        assert meaning
+        if isinstance(meaning, _Template):
+            instance = tuple([self.grounder.ground(argument, self.types, span) for argument in node.instance])
+            meaning = self.request(meaning, node.binder, instance, type_, span)
+        return s.Name(meaning.name, meaning, span=span, type=type_)
+
+    def request(self, template: _Template, variable: Var, instance: tuple[Type, ...], type_: Type, span: Span) -> Var:
+        """The copy of `variable` for one use, at which it has the type `type_`."""
+        builtin = variable in self.library.definitions
+        function = type_.name == "->" and is_template(template.let)
+        key = (instance, span if builtin and function else None)
+        copy = template.shared.get(key)
+        affordable = self._copied < COPY_BUDGET or template.differentiates
+        if not copy or (function and affordable and (builtin or self.higher_order(copy))):
+            if template.wanted and not builtin and not self.use:
+                self._copied += template.size
+            if self._copied > COPY_LIMIT:
+                message = f"the copies of `{variable.name}` and others come to more than {COPY_LIMIT:,} nodes"
+                raise Error("type", message, span, "each use of a polymorphic or higher-order function is a copy")
+            copy = template.shared[key] = self.copy(template, instance, self.use or (Use(span) if builtin else None))
+            (self._wanted_from_library if builtin else template.wanted).append(copy)
+        return copy.variables[variable]
+
+    def request_as(self, name: str, variable: Var, instance: Sequence[Type], use: Use) -> Var:
+        """A new copy of a built-in function, under another name."""
+        copy = self.copy(_Template(self.library.definitions[variable]), instance, use)
+        copy.variables[variable] = Var(name, copy.variables[variable].type)
+        self._wanted_from_library.append(copy)
+        return copy.variables[variable]
+
+    def copy(self, template: _Template, instance: Sequence[Type], use: Use | None) -> _Copy:
+        let = template.let
+        types = Substitution(template.types | dict(zip(let.quantified, instance, strict=True)))
+        return _Copy(template, types, self.fresh(s.defined(let), types, use.span if use else let.span), use)
+
+    def higher_order(self, copy: _Copy) -> bool:
+        """Whether a function goes into or comes out of one of the definitions."""
+        for binding in copy.template.let.bindings:
+            arity = len(s.merge_lambdas(binding.value)[0]) if isinstance(binding.value, s.Lambda) else None
+            for variable in s.binders(binding.pattern):
+                parameters, result = uncurry(copy.variables[variable].type, arity)
+                if any(holds(self.grounder.variants, n, self._functions) for n in names_in([*parameters, result])):
+                    return True
+        return False
+
+    def copies(self, template: _Template) -> list[s.Let]:
+        return [self.make(copy) for copy in template.wanted]
+
+    def make(self, copy: _Copy) -> s.Let:
+        let, outer = copy.template.let, (self.types, self.use)
+        self.types, self.use = copy.types, copy.use
+        self.meanings |= copy.variables
+        made = s.map_children(let, self.term, span=self.use.span if self.use else let.span, quantified=())
+        self.meanings |= dict.fromkeys(copy.variables, copy.template)
+        self.types, self.use = outer
+        return made
+
+
+def is_template(let: s.Statement) -> TypeGuard[s.Let]:
+    """Whether this is a definition with no effect and something to specialise, which is made anew for its uses."""
+    if not isinstance(let, s.Let):
+        return False
+    functions = all(isinstance(b.pattern, s.Name) and isinstance(b.value, s.Lambda | s.Name) for b in let.bindings)
+    return bool(let.quantified) or (functions and all(is_value(binding.value) for binding in let.bindings))

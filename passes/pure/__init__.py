@@ -1,0 +1,1 @@
+"""`--pure`: from many refs to one, and then to none."""
