@@ -62,6 +62,13 @@ def answer(message, modules, options):
     return {}
 
 
+def as_json(response):
+    try:
+        return json.dumps(response, default=np.ndarray.tolist, allow_nan=False)
+    except ValueError:
+        return json.dumps({"id": response["id"], "success": False, "error": "JSON cannot hold the inf or nan in this"})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", choices=["c", "interp"], default="c")
@@ -69,9 +76,7 @@ def main():
     options, modules = parser.parse_args(), {}
     for line in sys.stdin:
         message = json.loads(line)
-        print(
-            json.dumps({"id": message["id"]} | answer(message, modules, options), default=np.ndarray.tolist), flush=True
-        )
+        print(as_json({"id": message["id"]} | answer(message, modules, options)), flush=True)
 
 
 if __name__ == "__main__":

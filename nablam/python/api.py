@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import partial, update_wrapper
+from functools import lru_cache, partial, update_wrapper
+from types import FunctionType
 from typing import Any, overload
 
 from nablam.frontends.subset.definition import Target, read_function
@@ -66,12 +67,33 @@ def function(f: Callable[..., Any] | None = None, /, *, backend: str = "interp",
     return update_wrapper(translated, f, assigned=["__doc__", "__module__"], updated=[])
 
 
+class _Same:
+    """A function, as equal to those that run the same code on the same variables, as a `lambda` in a loop does."""
+
+    def __init__(self, f: Callable[..., Any]) -> None:
+        self.f, self.parts = f, [f]  # Holding the parts keeps their ids from being used again.
+        if isinstance(f, FunctionType):
+            self.parts = [f.__code__, f.__globals__, *(f.__closure__ or ()), *(f.__defaults__ or ())]  # type: ignore[list-item]
+        self.key = tuple(map(id, self.parts))
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self.key == other.key
+
+
+@lru_cache(maxsize=64)
+def _translated(same: _Same) -> Function:
+    return function(same.f)
+
+
 def _derivative(name: str, meaning: str) -> Callable[[Callable[..., Any]], Function]:
     def derivative(f: Callable[..., Any]) -> Function:
-        own = f if isinstance(f, Function) else function(f)
+        own = f if isinstance(f, Function) else _translated(_Same(f))
         if not own._names:
             raise TypeError(f"`{name}` takes a function with a parameter, and `{own.__name__}` has none")
-        return own._derivative(name)
+        return own._derivatives.get(name) or own._derivatives.setdefault(name, own._derivative(name))
 
     derivative.__name__ = derivative.__qualname__ = name
     derivative.__doc__ = f"{meaning}. Further arguments are passed on to `f`, as constants."

@@ -139,6 +139,11 @@ class Function(ABC):
         return f"<nablam.Function {self.__name__}({', '.join(self._names)})>"
 
     @cached_property
+    def _derivatives(self) -> dict[str, "Function"]:
+        """Those that have been asked for, so that `grad(f)(x)` in a loop compiles once."""
+        return {}
+
+    @cached_property
     def __signature__(self) -> inspect.Signature:
         return inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in self._names])
 

@@ -126,6 +126,9 @@ def _windows(node: Node, kernel: Sequence[int]) -> str:
         total = max(0, (outputs - 1) * stride + (kernel[axis] - 1) * dilation + 1 - size)
         same = {"SAME_UPPER": total // 2, "SAME_LOWER": total - total // 2}
         before = same.get(padding, get("pads", [0] * rank)[axis])
+        reach, pads = (kernel[axis] - 1) * dilation + 1, get("pads", [0] * 2 * rank)[axis::rank]
+        room = size + (total if padding in same else sum(pads)) + (stride - 1) * bool(get("ceil_mode"))
+        _require(reach <= room, f"a window of {reach} is larger than its axis of {size}, with the padding")
         inside = not get("ceil_mode") or (outputs - 1) * stride < size + before
         _require(inside, "ceil_mode with a last window in the padding needs opset 22")
         axes.append(str((size, outputs, kernel[axis], stride, dilation, before)))
@@ -141,6 +144,7 @@ def _conv(node: Node) -> str:
     text = f"convolution {counts} {_windows(node, kernel)} {x.text} {w.text}"
     if not bias:
         return text
+    _require(bias[0].shape == w.shape[:1], f"a bias of the shape {bias[0].shape} does not fit {w.shape[0]} filters")
     by_filter = Tensor(bias[0].text, (*bias[0].shape, *[1] * len(kernel)))
     return f"Array.map2 (+) ({text}) {_broadcast(by_filter, node.shape)}"
 

@@ -10,10 +10,12 @@ from contextlib import suppress
 from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from nablam.frontends.subset.bytecode import compiles_to
 from nablam.frontends.subset.variables import Refused, Variables
 from nablam.lang.diagnostics import Error, Kind, Source, Span
 
 MISSING = object()
+_EDITED = "has changed since Python read it: reload its module"
 Located = ast.expr | ast.stmt | ast.arg
 
 
@@ -83,7 +85,11 @@ def read_function(function: Callable[..., Any]) -> Definition:
     arguments = inspect.getargs(code).args[: code.co_argcount]
     place = Place(code.co_firstlineno, code.co_name, tuple(arguments))
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    return Definition(Source(code.co_filename, text), place, function.__defaults__ or (), function.__globals__, cells)
+    source = Source(code.co_filename, text)
+    _find(source, place)
+    if not compiles_to(text, code):
+        raise TypeError(f"the source of `{place.name}` at {source.name}:{place.line} {_EDITED}")
+    return Definition(source, place, function.__defaults__ or (), function.__globals__, cells)
 
 
 def _find(source: Source, place: Place) -> ast.FunctionDef:
@@ -96,6 +102,7 @@ def _find(source: Source, place: Place) -> ast.FunctionDef:
                 found += [node] * ((line, getattr(node, "name", "<lambda>"), parameters) == place)
     if len(found) != 1:
         why = "its line has other lambdas like it" if found else "it must be in a file or in a cell of IPython"
+        why = f"the file {_EDITED}" if source.text and not found else why
         raise TypeError(f"cannot find the source of `{place.name}` at {source.name}:{place.line}: {why}")
     node = found[0]
     if isinstance(node, ast.Lambda):

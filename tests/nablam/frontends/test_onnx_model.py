@@ -168,3 +168,31 @@ def test_the_command_says_what_is_wrong(tmp_path, capsys, monkeypatch):
     monkeypatch.delitem(sys.modules, "nablam.frontends.onnx.model")
     status, printed = command(capsys, tmp_path / "text.onnx")
     assert status == 2 and "pip install 'nablam[onnx]'" in printed
+
+
+@pytest.mark.parametrize(
+    ("node", "x", "expected"),
+    [
+        ("Softmax(x)", [-1e20] * 2, [0.5, 0.5]),
+        ("Softmax(x)", [1e308, -np.inf], [1, 0]),
+        ("LogSoftmax(x)", [1e20] * 2, [-np.log(2)] * 2),
+        ('Gelu <approximate = "tanh"> (x)', [-10, 1e200], [-1.2040923482e-37, 1e200]),
+    ],
+)
+def test_operators_at_extremes(tmp_path, node, x, expected):
+    weights, forward = nablam.from_onnx(saved(tmp_path, f"g (double[2] x) => (double[2] y) {{y = {node}}}", 20))
+    assert forward(weights, x) == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Conv <strides = [2]> (x, w)",
+        "Conv <strides = [4], dilations = [2], pads = [1, 1]> (x, w)",
+        "MaxPool <kernel_shape = [4], strides = [2]> (x)",
+    ],
+)
+def test_a_window_larger_than_its_input_is_refused(tmp_path, node):
+    path = saved(tmp_path, f"g (double[1, 1, 3] x) => (double[1, 1, n] y) {{y = {node}}}", w=np.ones((1, 1, 4)))
+    with pytest.raises(ValueError, match="larger than its axis"):
+        nablam.from_onnx(path)

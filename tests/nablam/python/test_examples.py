@@ -52,11 +52,12 @@ def test_the_tool_speaks_the_protocol():
         evaluate("det", "gradient", {"A": [1, 2, 3, 4.5], "ell": 2, "min_runs": 3, "min_seconds": 0}),
         evaluate("det", "primal", {"A": [1.0], "ell": 2}),
         {"kind": "analysis", "of": 4, "valid": True},
+        evaluate("hello", "square", 1e200),
     ]
     lines = "".join(json.dumps({"id": index} | message) + "\n" for index, message in enumerate(messages))
     command = [sys.executable, ROOT / "examples/gradbench/tool.py", "--backend", "interp"]
     answers = [json.loads(line) for line in subprocess.check_output(command, input=lines, text=True).splitlines()]
-    assert [answer["id"] for answer in answers] == list(range(8))
-    assert [answer.get("success") for answer in answers] == [None, True, True, False, True, True, False, None]
+    assert [answer["id"] for answer in answers] == list(range(9))
+    assert [answer.get("success") for answer in answers] == [None, True, True, False, True, True, False, None, False]
     assert (answers[0]["tool"], answers[4]["output"], answers[5]["output"]) == ("nablam", 3, [4.5, -3, -2, 1])
     assert len(answers[5]["timings"]) == 3 and "out of bounds" in answers[6]["error"]

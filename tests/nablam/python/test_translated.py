@@ -240,3 +240,32 @@ def test_an_assigned_global_is_seen():
 def test_a_pickle_carries_the_functions_that_it_calls(translated):
     assert pickle.loads(pickle.dumps(translated["is_even"]))(5) is False
     assert pickle.loads(pickle.dumps(nablam.grad(translated["partial_math"])))(4.0, 0) == pytest.approx(0.25 + 0.2)
+
+
+@pytest.mark.parametrize("edited", ["x * 3.0 or x", "x + 2.0 or x", "x * 2.0 and x", "(lambda: 2)()"])
+@pytest.mark.parametrize("before", ["", "\n"])
+def test_a_file_that_was_edited_after_its_import_is_refused(tmp_path, edited, before):
+    path, namespace = tmp_path / "user.py", {}
+    exec(compile("def f(x):\n    return x * 2.0 or x\n", str(path), "exec"), namespace)
+    path.write_text(f"{before}def f(x):\n    return {edited}\n")
+    with pytest.raises(TypeError, match="has changed since Python read it"):
+        nablam.grad(namespace["f"])
+
+
+def test_an_assert_that_pytest_rewrote_is_no_edit():
+    def positive(x):
+        assert x > 0
+        return math.log(x)
+
+    assert nablam.grad(positive)(4.0) == 0.25
+
+
+def test_a_derivative_in_a_loop_is_made_once():
+    scale = 3.0
+    made = [(nablam.grad(rosenbrock), nablam.grad(lambda x: scale * x), nablam.diff(_cube)) for _ in range(2)]
+    assert all(first is second for first, second in zip(*made, strict=True))
+    assert [nablam.grad(lambda x, k=k: k * x)(1.0) for k in (1.0, 2.0)] == [1, 2]
+
+
+def _cube(x):
+    return x**3

@@ -1,0 +1,51 @@
+"""Whether a text is the source of the code that runs. Python keeps only the name of a file, which may have changed."""
+
+import __future__
+
+import ast
+import dis
+import warnings
+from collections.abc import Container, Hashable, Iterator
+from types import CodeType
+
+
+def compiles_to(text: str, code: CodeType) -> bool:
+    """A file is compiled whole, and a cell of IPython one statement at a time, which gives other instructions."""
+    whole = ast.parse(text)
+    alone = [ast.Module([node], []) for node in whole.body if code.co_firstlineno <= (node.end_lineno or 0)][:1]
+    # pytest rewrites these, and they compute nothing.
+    asserts = [node for node in ast.walk(whole) if isinstance(node, ast.Assert)]
+    skipped = {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    running = _instructions(code, skipped)
+    for module in [*alone, whole]:
+        with warnings.catch_warnings(action="ignore"):  # Python has given them once.
+            try:
+                compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+            except SyntaxError:
+                continue
+        for other in _within(compiled):
+            if other.co_firstlineno == code.co_firstlineno and _instructions(other, skipped) == running:
+                return True
+    return False
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _within(constant)
+
+
+def _instructions(code: CodeType, skipped: Container[int | None]) -> set[Hashable]:
+    """Each with its place in the source, which stands in for the target of a jump."""
+    return {
+        (
+            each.opname,
+            each.positions,
+            "" if each.opcode in dis.hasjrel or type(each.argval) is CodeType else each.argrepr,
+        )
+        for part in _within(code)
+        for each in dis.get_instructions(part)
+        if each.opname != "EXTENDED_ARG" and each.positions and each.positions.lineno not in skipped
+    }
