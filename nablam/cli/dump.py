@@ -1,0 +1,74 @@
+"""`nablam dump`. The views are imported on use, so that the other commands start fast."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nablam.cli.options import Job, load, pipeline_options, print_counts
+from nablam.driver import Misuse
+from nablam.driver.backends import C
+from nablam.terminal.report import in_colour
+
+
+@click.command()
+@click.argument("file")
+@click.option("--after", metavar="STAGE", help="Show this stage alone.")
+@click.option("--only", metavar="NAME", help="Show only this definition, and what the passes made from it.")
+@click.option("--list", "names", is_flag=True, help="Print the names of the stages.")
+@click.option("--diff", is_flag=True, help="Print what each pass changed.")
+@click.option("--json", is_flag=True, help="Print the stages as JSON.")
+@click.option("--html", metavar="OUT", help="Write the pass explorer, a page that works offline.")
+@pipeline_options
+def dump(
+    file: str, after: str | None, only: str | None, names: bool, diff: bool, json: bool, html: str | None, **rest: Any
+) -> None:
+    """Print FILE after every stage."""
+    from nablam.dumps import text
+    from nablam.dumps.c_stage import ending_in_c
+    from nablam.dumps.views import user_sources, views_of
+
+    if names + diff + json + (html is not None) > 1:
+        raise Misuse("choose one of --list, --diff, --json and --html")
+    typed, job = load(file), Job(**rest)
+    in_c = after == C or (job.backend == C and not after)
+    job = job._replace(backend=C) if in_c else job._replace(until=after or job.until)
+    if only and after == C:
+        raise Misuse("--only cannot select from the C source")
+    views = views_of(typed, job.steps(typed), only)
+    views = ending_in_c(views) if in_c and not only else views
+    if after and not names and html is None:
+        views = list(views)[-2 if diff else -1 :]
+    sizes: dict[str, int] = {}
+    if job.stats:
+        views = list(views)
+        sizes = {view.name: len(view.lines) for view in views}
+    if names:
+        for view in views:
+            click.echo(view.name)
+    elif json:
+        from nablam.dumps.export import to_json
+
+        click.echo(to_json(user_sources(typed), list(views)))
+    elif html is not None:
+        from nablam.dumps.explorer import page
+
+        _write_page(html, page(file, user_sources(typed), list(views)), [each.name for each in user_sources(typed)])
+    else:
+        for number, piece in enumerate((text.changes if diff else text.whole)(views, in_colour(sys.stdout))):
+            click.echo(f"\n{piece}" if number else piece, nl=False)
+    print_counts(sizes)
+
+
+def _write_page(out: str, page: str, inputs: list[str]) -> None:
+    if Path(out).suffix in (".nab", ".py") or os.path.realpath(out) in map(os.path.realpath, inputs):
+        raise Misuse(f"--html would write over {out}, which is the name of a program")
+    try:
+        with click.open_file(out, "w", encoding="utf-8", errors="replace") as stream:
+            stream.write(page)
+    except BrokenPipeError:
+        raise
+    except OSError as failure:
+        raise Misuse(f"cannot write {out}: {failure.strerror}") from None
