@@ -21,7 +21,7 @@ else:
             from nablam.python import api
 
             if name in ("__all__", *api.__all__):
-                return getattr(api, name)
+                return globals().setdefault(name, getattr(api, name))
         raise AttributeError(f"module 'nablam' has no attribute {name!r}")
 
     def __dir__():

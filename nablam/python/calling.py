@@ -15,13 +15,14 @@ from attrs import frozen
 
 from nablam import driver
 from nablam.driver.backends import BACKENDS, C, c_source
+from nablam.frontends.derivatives import DIRECTIONS
 from nablam.lang.core import Program
 from nablam.lang.diagnostics import Error
 from nablam.lang.show import listing
 from nablam.lang.types import BUILTIN_VARIANTS, Type, Variants, names_in
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, Step, executable
-from nablam.python.entry import DIRECTIONS, Callee
+from nablam.python.entry import Callee
 from nablam.python.values import Unfit, give, take
 from nablam.runtime import interpreter
 from nablam.runtime.host import Host

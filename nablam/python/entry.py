@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from nablam.frontends.derivatives import DIRECTIONS, derivative_call
 from nablam.lang.core import Var
 from nablam.lang.diagnostics import Source
 from nablam.lang.infer.inference import Inference
@@ -19,14 +20,6 @@ from nablam.lang.parse import syntax as s
 from nablam.lang.parse.parser import parse
 from nablam.lang.types import Type, Variants, stem_of, uncurry
 from nablam.python.signature import Signature
-
-# How many arguments each derivative takes between `x` and those that it holds constant.
-DIRECTIONS = {"diff": 0, "grad": 0, "value_and_grad": 0, "jacobian": 0, "hessian": 0, "jvp": 1, "vjp": 1, "hvp": 1}
-
-
-def derivative_call(name: str, function: str, arguments: Sequence[str]) -> str:
-    """The derivative by its first argument of `function`, which is the text of a call on `_x`."""
-    return f"{name} (fun _x -> {function}) {' '.join(arguments[: 1 + DIRECTIONS[name]])}"
 
 
 class Checked:

@@ -8,19 +8,22 @@ from functools import cached_property, reduce
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from nablam.frontends.derivatives import DIRECTIONS
 from nablam.frontends.subset.definition import MISSING, Definition, Target
 from nablam.frontends.subset.program import Translation, translate
-from nablam.frontends.subset.types import type_of
+from nablam.frontends.subset.types import Types
+from nablam.frontends.subset.variables import Refused
 from nablam.lang.diagnostics import Error
 from nablam.lang.graphs import reachable
 from nablam.lang.parse import syntax as s
 from nablam.lang.parse.parser import parse
-from nablam.lang.types import BOOL, FLOAT, INT, Type, array_of
+from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type, array_of
 from nablam.python.calling import Function, Settings, Specialised, derivative_names, room
-from nablam.python.entry import DIRECTIONS
 from nablam.python.modules import Module
 from nablam.python.signature import outline
-from nablam.python.values import Unfit
+from nablam.python.values import Unfit, plain
 
 
 class _Version(NamedTuple):
@@ -159,3 +162,21 @@ def _suggested(definition: Definition, parameter: ast.arg) -> Type:
             case ast.Subscript(_, index):
                 counts |= is_own(index)
     return reduce(lambda item, _: array_of(item), range(rank), INT if counts and not rank else FLOAT)
+
+
+def type_of(value: Any) -> Type:
+    """The type of an argument from Python."""
+    value = plain(value)
+    if value is None or isinstance(value, int | float):
+        return UNIT if value is None else BOOL if isinstance(value, bool) else INT if isinstance(value, int) else FLOAT
+    if isinstance(value, np.ndarray) and value.dtype.kind != "c":
+        item = {"f": FLOAT, "b": BOOL}.get(value.dtype.kind, INT)
+        return reduce(lambda inner, _: array_of(inner), value.shape, item)
+    if isinstance(value, tuple) and len(value) > 1:
+        return Type("*", tuple(map(type_of, value)))
+    if isinstance(value, list | range):
+        try:
+            return array_of(reduce(Types().join, dict.fromkeys(map(type_of, value)) or [FLOAT]))
+        except Refused:
+            raise Unfit("a list whose items are of one type", value) from None
+    raise Unfit("a number, a bool, None, or a tuple, list or array of those", value)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
+from nablam.frontends.derivatives import DIRECTIONS, derivative_call
 from nablam.frontends.subset import operators as o
 from nablam.frontends.subset import types as t
 from nablam.frontends.subset.definition import MISSING, Definition, Located, Target
@@ -17,8 +18,6 @@ from nablam.frontends.text import plain_name
 from nablam.lang.diagnostics import Error
 from nablam.lang.names import Names
 from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type, array_of
-from nablam.python.calling import Function
-from nablam.python.entry import DIRECTIONS, derivative_call
 
 T = TypeVar("T")
 Callee = Callable[[Sequence[Code]], Code]
@@ -341,7 +340,7 @@ class Expressions(ABC):
             return partial(derived, name, self.callee(node.args[0], lets))
         if (value := self.outside(node)) is MISSING:
             return partial(self.apply, self.named(self.expression(node), lets, "f"))
-        if isinstance(value, Function) and isinstance(target := getattr(value, "_target", None), Target):
+        if isinstance(target := getattr(value, "_target", None), Target):
             return self.call_target(target, node)
         if not isinstance(value, Hashable) or value not in o.FUNCTIONS:
             hint = "decorate it with `@nablam.function`" if inspect.isfunction(value) else ""

@@ -14,8 +14,7 @@ import numpy as np
 
 from nablam.frontends.subset.variables import Refused
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT, show_scalar
-from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type, array_of, names_in, substitute
-from nablam.python.values import Unfit, plain
+from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type, names_in, substitute
 
 NUMBER = Type("number")
 NUMBERS = (INT, FLOAT, NUMBER)
@@ -71,7 +70,7 @@ def tuple_code(items: Sequence[Code]) -> Code:
 
 
 def constant(value: Any) -> Code:
-    value = plain(value) if isinstance(value, np.generic) else value
+    value = value.item() if isinstance(value, np.generic) else value
     if type(value) is tuple:
         return tuple_code([constant(item) for item in value])
     if value is None or isinstance(value, bool):
@@ -185,21 +184,3 @@ class Types:
         if one.name == "parameters":
             raise Refused("this function value is also called with another number of arguments")
         raise Refused(f"this is {describe(other)}, where there is also {describe(one)}", "each place has one type")
-
-
-def type_of(value: Any) -> Type:
-    """The type of an argument from Python."""
-    value = plain(value)
-    if value is None or isinstance(value, int | float):
-        return UNIT if value is None else BOOL if isinstance(value, bool) else INT if isinstance(value, int) else FLOAT
-    if isinstance(value, np.ndarray) and value.dtype.kind != "c":
-        item = {"f": FLOAT, "b": BOOL}.get(value.dtype.kind, INT)
-        return reduce(lambda inner, _: array_of(inner), value.shape, item)
-    if isinstance(value, tuple) and len(value) > 1:
-        return Type("*", tuple(map(type_of, value)))
-    if isinstance(value, list | range):
-        try:
-            return array_of(reduce(Types().join, dict.fromkeys(map(type_of, value)) or [FLOAT]))
-        except Refused:
-            raise Unfit("a list whose items are of one type", value) from None
-    raise Unfit("a number, a bool, None, or a tuple, list or array of those", value)
