@@ -10,6 +10,7 @@ from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block
 from nablam.lang.types import INT
 from nablam.runtime.native.ownership import Ownership
+from nablam.runtime.native.sprawl import DEEPEST, Nesting
 
 TURN = "\0"  # Stands for the loop's index in the C text of a value. A text without it is the same in every turn.
 LONGEST = 200  # Shared sums would double a text again and again.
@@ -39,7 +40,8 @@ class Hoisting:
         self.known: dict[Atom, str] = dict.fromkeys(c.variables(body), "")  # Empty if it follows no rule.
         self.tests: dict[Atom, tuple[str, str]] = {}
         self.written = {cell for binding in body.bindings for cell in ownership.writes(binding)}
-        self.worthwhile = not any(
+        # A deep branch has labels, which a second copy would repeat.
+        self.worthwhile = Nesting().height(body) <= DEEPEST and not any(
             c.is_loop(b)
             or ((isinstance(b.operator, c.Construct) or b.operator == c.Prim("ref")) and ownership.is_owned(b.target))
             for b in c.walk(body)

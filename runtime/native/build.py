@@ -22,6 +22,7 @@ GCC_FLAGS = (
 )
 # With wider moves, gcc 12.2 stores the constants {1, 1, 0, 0} as {1, 1, 1, 1}.
 GCC_12_FLAGS = ("-mmove-max=128", "-mstore-max=128")
+CLANG_FLAGS = ("-fbracket-depth=8192",)  # For loops inside each other. Branches are kept shallow.
 
 
 class CompilerUnavailable(Exception):
@@ -33,7 +34,7 @@ def load(source: str) -> ctypes.CDLL:
     here = Path(__file__).parent
     # The predefined macros tell the compiler's version and what it makes of this processor.
     macros = compiler("-E", "-dM", "-x", "c", os.devnull)
-    flags: tuple[str, ...] = () if "#define __clang__" in macros else GCC_FLAGS
+    flags: tuple[str, ...] = CLANG_FLAGS if "#define __clang__" in macros else GCC_FLAGS
     if "#define __GNUC__ 12\n" in macros and "#define __AVX2__" in macros:
         flags += GCC_12_FLAGS
     parts = [source, repr((os.environ.get("CC"), FLAGS, flags)), macros]

@@ -22,7 +22,7 @@ from nablam.runtime.native.bounds import Hoisting
 from nablam.runtime.native.layout import Layout, declare, identifier
 from nablam.runtime.native.operations import Operations
 from nablam.runtime.native.ownership import Owners
-from nablam.runtime.native.sprawl import outline_loops, sprawls
+from nablam.runtime.native.sprawl import Nesting, outline_loops, sprawls
 
 _LARGEST_INLINE = 40  # Bindings.
 
@@ -37,6 +37,7 @@ class Translation(NamedTuple):
     source: str
     places: list[Binding]
     layout: Layout
+    recursive: bool
 
 
 def translate(program: Program, counting: bool = False, trap_nan: bool = False) -> Translation:
@@ -53,6 +54,7 @@ class _Emitter(Operations):
         super().__init__(program, counting, trap_nan)
         # The prefix keeps a function of the user's from standing in for one that the C compiler calls, like memcpy.
         self.functions = {function: self.names.fresh("nab_" + identifier(function.name)) for function in self.bodies}
+        self.nesting, self.labels = Nesting(), 0
         self.alone = False  # Whether the function at hand jumps only to itself.
 
     def translate(self) -> Translation:
@@ -69,7 +71,7 @@ class _Emitter(Operations):
             with self.names.scope():
                 self.group(group, [function for function in group if function in called])
         self.lines += ["", f"void program(Run *run, Int room) {{ {self.functions[self.main]}(run, room); }}", ""]
-        return Translation("\n".join(self.lines), self.places, self.layout)
+        return Translation("\n".join(self.lines), self.places, self.layout, bool(ownership.recursive - ownership.jumps))
 
     def head(self, function: Function, parameters: Sequence[str], name: str = "") -> str:
         signature = f"{name or self.functions[function]}({', '.join(['Run *run', 'Int room', *parameters])})"
@@ -146,29 +148,58 @@ class _Emitter(Operations):
             self.line(f"{into} {result};")
 
     def branch(self, binding: Binding, dying: Owners, into: str) -> None:
-        (subject,), blocks = binding.arguments, binding.blocks
-        if not isinstance(binding.operator, c.Match):
-            with self.braces(f"if ({self.bare(subject)})", closing=""):
-                self.block(blocks[0], dying, into)
+        """C compilers limit how deep braces go. So a deep block comes after its branch, and the others jump past it."""
+        deep, leave = self.nesting.deep_block(binding), ""
+        if deep and into != "return":
+            self.labels += 1
+            leave = f"goto Done{self.labels};"
+        label = f"Done{self.labels}: ;"
+        if isinstance(binding.operator, c.Match):
+            self.switch(binding, dying, into, deep, leave)
+        else:
+            self.either(binding, dying, into, deep, leave)
+        if deep:
+            self.block(deep, dying, into)
+        if leave:
+            self.line(label)
+
+    def either(self, binding: Binding, dying: Owners, into: str, deep: Block | None, leave: str) -> None:
+        (subject,), (then, otherwise) = binding.arguments, binding.blocks
+        test = f"!{self.text(subject)}" if deep is then else self.bare(subject)
+        with self.braces(f"if ({test})", closing=f"{leave} }}".lstrip() if deep else ""):
+            self.block(otherwise if deep is then else then, dying, into)
+        if not deep and (otherwise.bindings or dying or into):
             with self.braces("} else"):
-                self.block(blocks[1], dying, into)
-            if self.lines[-2].strip() == "} else {":
-                del self.lines[-2]
-            return
-        value, shapes = self.text(subject), self.layout.shapes
+                self.block(otherwise, dying, into)
+        elif not deep:
+            self.line("}")
+
+    def switch(self, binding: Binding, dying: Owners, into: str, deep: Block | None, leave: str) -> None:
+        assert isinstance(binding.operator, c.Match)
+        (subject,), tags, shapes = binding.arguments, binding.operator.tags, self.layout.shapes
+        value, closing = self.text(subject), "}" if into == "return" else f"}} {leave or 'break;'}"
         boxed = [tag for tag, fields in enumerate(self.layout.constructors(subject.type)) if fields]
         # With one constructor that has fields, as in a list, the tag needs no load.
         tag_text = f"SOLE_TAG({value}, {shapes[subject.type, boxed[0]]})" if len(boxed) == 1 else f"tag({value})"
         with self.braces(f"switch ({tag_text})"):
-            for tag, case in zip(binding.operator.tags, blocks, strict=True):
-                shape = "" if tag is None else shapes[subject.type, tag]
-                with self.braces(f"case {shape}:" if shape else "default:", "}" if into == "return" else "} break;"):
-                    for i, field in enumerate(case.parameters):
-                        if self.uses[field]:
-                            self.line(f"{self.declare(field)} = AS({shape}, {value})->_{i};")
+            for tag, case in zip(tags, binding.blocks, strict=True):
+                label = "default:" if tag is None else f"case {shapes[subject.type, tag]}:"
+                if case is deep:
+                    self.line(label + " break;")
+                    continue
+                with self.braces(label, closing):
+                    self.fields(subject, tag, case)
                     self.block(case, dying, into)
-            if None not in binding.operator.tags:
+            if None not in tags:
                 self.line("default: __builtin_unreachable();")
+        if deep:
+            self.fields(subject, tags[binding.blocks.index(deep)], deep)
+
+    def fields(self, subject: c.Atom, tag: int | None, case: Block) -> None:
+        for i, field in enumerate(case.parameters):
+            if self.uses[field] and tag is not None:
+                shape = self.layout.shapes[subject.type, tag]
+                self.line(f"{self.declare(field)} = AS({shape}, {self.text(subject)})->_{i};")
 
     def jump(self, binding: Binding, dying: Owners) -> None:
         assert isinstance(binding.operator, c.Call)

@@ -19,8 +19,10 @@ from nablam.runtime.native.emit import translate
 from nablam.runtime.operations import checked_size, primitive_node
 from nablam.runtime.values import Node, Value
 
-DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS = range(8)  # As in nablam.h.
+# As in nablam.h.
+DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START = range(10)
 STACK_FOR_A_CALL, LEAST_STACK = 2**12, 2**28  # Bytes of address space, which cost nothing until they are used.
+_SPARE_STACK = c_void_p()  # Where a run leaves its stack for the next one, of whichever program.
 
 
 class _Run(ctypes.Structure):
@@ -39,16 +41,16 @@ class Execution:
     """
 
     def __init__(self, program: Program, machine: Machine) -> None:
-        source, self.places, layout = translate(program, machine.counts is not None, machine.trap_nan)
+        source, self.places, layout, recursive = translate(program, machine.counts is not None, machine.trap_nan)
         self.shapes = {type_: number for number, (type_, _) in enumerate(layout.shapes)}
         self.machine, self.room, self.left = machine, min(machine.max_depth, 2**62), 0
         self.nodes: dict[Binding, Node] = {}
         self.library = library = load(source)
-        library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64), c_void_p
+        library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64, c_void_p), c_void_p
         library.start.argtypes = (c_void_p, c_int, c_char_p, c_int64)
         library.make_array.argtypes, library.make_array.restype = (c_void_p, c_int, c_int64), c_void_p
-        stack = min(LEAST_STACK + STACK_FOR_A_CALL * self.room, memory.total() // 4)
-        self.handle = c_void_p(library.create(self.room, stack, memory.heap()))
+        stack = min(LEAST_STACK + STACK_FOR_A_CALL * self.room, memory.total() // 4) if recursive else 0
+        self.handle = c_void_p(library.create(self.room, stack, memory.heap(), ctypes.byref(_SPARE_STACK)))
         if not self.handle.value:
             raise machine.out_of_memory(NOWHERE)
         self.state = _Run.from_address(self.handle.value)
@@ -60,12 +62,16 @@ class Execution:
         words = bytes(machine.host.words)
         try:
             why = library.start(handle, on_main_thread, words, len(words))
-            while why != DONE and not state.interrupted:
-                self._serve(why, self.places[state.at])
+            if why == NO_START:
+                raise machine.out_of_memory(NOWHERE)
+            while why != DONE or state.interrupted:
+                if state.interrupted:
+                    state.interrupted = False
+                    signal.raise_signal(signal.SIGINT)  # Python's own handler ends the run, if it raises.
+                    continue
+                if why != INTERRUPTED:
+                    self._serve(why, self.places[state.at])
                 why = library.resume(handle, on_main_thread)
-            if state.interrupted:
-                signal.raise_signal(signal.SIGINT)  # For Python's own handler.
-                raise KeyboardInterrupt
             machine.host.given += string_at(state.given, 8 * state.given_count)
         finally:
             self.left = state.held

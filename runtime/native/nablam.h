@@ -13,7 +13,8 @@ _Static_assert(sizeof(Int) == 8 && sizeof(void *) == 8, "Nablam needs a 64-bit m
 enum { false, true };
 enum { ONE = 1 << 16 };             /* A header is count * ONE + shape. */
 enum { LARGEST_POOLED = 512, LARGEST_ARRAY = 1 << 28 };
-enum { DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS };  /* Why a run stops. */
+/* Why a run stops. */
+enum { DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START };
 
 typedef struct { Header header; } Variant;
 typedef struct { Header header; Length length; char items[]; } String;
@@ -53,6 +54,7 @@ __attribute__((returns_nonnull)) void *allocate(Run *run, int at, Int size);
 /* That a new array overlaps no other helps the vectoriser. */
 __attribute__((malloc, returns_nonnull)) void *allocate_array(Run *run, int at, Int size);
 void *copy_items(Run *run, int at, int shape, Int length, const void *items);
+__attribute__((cold)) void grow_stack(Run *run, int at);
 void destroy(Run *run, Header *object);
 void more_given(Run *run, int at);
 Int compare(String *a, String *b);
@@ -115,7 +117,7 @@ INLINE Int deeper(Run *run, int at, Int room) {
 }
 
 INLINE Int recurse(Run *run, int at, Int room) {
-    if (RARELY((char *)__builtin_frame_address(0) < run->stack_limit)) stop(run, at, NO_STACK, 0, 0);
+    if (RARELY((char *)__builtin_frame_address(0) < run->stack_limit)) grow_stack(run, at);
     return deeper(run, at, room);
 }
 

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <ucontext.h>
 
 #include "nablam.h"
@@ -21,28 +22,82 @@ enum { POOLING = false };  /* Each object is a block, so that a checker sees it 
 #else
 enum { POOLING = true };
 #endif
-enum { CHUNK = 1 << 16, STACK_MARGIN = 1 << 23, STRING = 0, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
+enum { CHUNK = 1 << 16, STRING = 0, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
+enum { STACK_MARGIN = 1 << 23, FIRST_STACK = 2 * STACK_MARGIN, DECLARED_STACK = 1 << 15 };
 
 typedef struct Block { struct Block *next, *previous; Int size, padding; } Block;
+
+/* It lies at the top of the addresses that it has `reserved`, of which only `usable` bytes count as memory. */
+typedef struct { Int reserved, usable; } Stack;
 
 typedef struct {
     Run run;
     Block blocks;
     Block *spares[SPARE_LISTS];           /* Freed blocks. All on one list have one size. */
     Int spared, memory, room, stack_size;
-    char *stack;
+    Stack *stack, **spare_stack;          /* The spare is one for all the programs of the process. */
     volatile sig_atomic_t interruptible;  /* False in Python, between the stacks, and while malloc holds a lock. */
     ucontext_t python, native;
 } Coroutine;
 
+/* ---- The stack ---- */
+
+static char *top_of(Stack *stack) { return (char *)(stack + 1); }
+static void unmap(Stack *stack) { if (stack) munmap(top_of(stack) - stack->reserved, stack->reserved); }
+
+/* Null if the system has no room even for a small one. */
+static Stack *map_stack(Int size) {
+    for (; size >= FIRST_STACK; size = size / FIRST_STACK / 2 * FIRST_STACK) {
+        char *bottom = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+        if (bottom == MAP_FAILED) continue;
+        Stack *stack = (Stack *)(bottom + size) - 1;
+        if (!mprotect(bottom + size - FIRST_STACK, FIRST_STACK, PROT_READ | PROT_WRITE))
+            return *stack = (Stack){size, FIRST_STACK}, stack;
+        munmap(bottom, size);
+    }
+    return NULL;
+}
+
+static Stack *borrow_stack(Coroutine *self) {
+    Stack *stack = __atomic_exchange_n(self->spare_stack, NULL, __ATOMIC_ACQ_REL);
+    if (stack && stack->reserved >= self->stack_size) return stack;
+    unmap(stack);
+    return map_stack(self->stack_size);
+}
+
+/* A stack is kept for the next run unless it has grown, or takes a share of a limited address space. */
+static void return_stack(Coroutine *self) {
+    Stack *stack = self->stack;
+    struct rlimit limit;
+    self->stack = NULL;
+    if (stack && stack->usable == FIRST_STACK)
+        if (stack->reserved == FIRST_STACK || (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur == RLIM_INFINITY))
+            stack = __atomic_exchange_n(self->spare_stack, stack, __ATOMIC_ACQ_REL);
+    unmap(stack);
+}
+
+void grow_stack(Run *run, int at) {
+    Coroutine *self = (Coroutine *)run;
+    Int usable = self->stack->usable + FIRST_STACK;
+    char *bottom = top_of(self->stack) - usable;
+    if (usable > MIN(self->stack_size, self->stack->reserved) || mprotect(bottom, FIRST_STACK, PROT_READ | PROT_WRITE))
+        stop(run, at, NO_STACK, 0, 0);
+    self->stack->usable = usable, run->stack_limit = bottom + STACK_MARGIN;
+}
+
 /* ---- Switching ---- */
+
+static void switch_to_python(Coroutine *self, int why) {
+    self->interruptible = false, self->run.why = why;
+    swapcontext(&self->native, &self->python);
+}
 
 static void set_interruptible(Run *run, Bool now) {
     Coroutine *self = (Coroutine *)run;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     self->interruptible = now;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (now && run->interrupted) stop(run, 0, DONE, 0, 0);
+    if (now && run->interrupted) switch_to_python(self, INTERRUPTED), set_interruptible(run, true);
 }
 
 void stop(Run *run, int at, int why, Int a, Int b) {
@@ -54,15 +109,15 @@ void stop(Run *run, int at, int why, Int a, Int b) {
 
 Word ask(Run *run, int at, int count, const Word *operands) {
     set_interruptible(run, false);
-    run->why = PRIMITIVE, run->at = at;
+    run->at = at;
     memcpy(run->words, operands, count * sizeof(Word));
-    swapcontext(&((Coroutine *)run)->native, &((Coroutine *)run)->python);
+    switch_to_python((Coroutine *)run, PRIMITIVE);
     set_interruptible(run, true);
     return run->words[0];
 }
 
-/* Ctrl-C abandons the run from the signal handler, so loops need not poll. A handler is the whole process's, so
-   this is the only global, and only Python's main thread sets it. */
+/* Ctrl-C suspends the run inside the signal handler, so loops need not poll. It goes on if Python's own handler
+   returns. A handler is the whole process's, so this is the only global, and only Python's main thread sets it. */
 static struct { Coroutine *volatile coroutine; pthread_t thread; } listener;
 
 static void interrupt(int number) {
@@ -71,7 +126,7 @@ static void interrupt(int number) {
         return;
     }
     listener.coroutine->run.interrupted = true;
-    if (listener.coroutine->interruptible) stop(&listener.coroutine->run, 0, DONE, 0, 0);
+    if (listener.coroutine->interruptible) set_interruptible(&listener.coroutine->run, true);
 }
 
 /* Go on until the program needs Python, and say why it does. */
@@ -99,8 +154,11 @@ EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int siz
     run->float_ops = run->refs = run->interrupted = run->given_count = 0;
     run->least_room = self->room;
     run->taken = (const Word *)words, run->taken_end = run->taken + size / sizeof(Word);
+    if (!(self->stack = borrow_stack(self))) return NO_START;
+    run->stack_limit = top_of(self->stack) - FIRST_STACK + STACK_MARGIN;
     getcontext(&self->native);
-    self->native.uc_stack = (stack_t){.ss_sp = self->stack, .ss_size = self->stack_size};
+    /* Only the top is declared, since on some systems makecontext zeroes all that it is told of. */
+    self->native.uc_stack = (stack_t){.ss_sp = (char *)self->stack - DECLARED_STACK, .ss_size = DECLARED_STACK};
     unsigned long address = (unsigned long)self;
     makecontext(&self->native, (void (*)(void))begin, 2, (unsigned)(address >> 32), (unsigned)address);
     return resume(self, on_main_thread);
@@ -244,25 +302,19 @@ EXPORT void clear(Coroutine *self) {
     for (Block **list = self->spares; self->spared; list++)
         while (*list) free(take_spare(self, list));
     memset(self->run.pools, 0, sizeof self->run.pools);
+    return_stack(self);
 }
 
-/* The stack is only reserved: a page costs memory once a call has reached it. */
-EXPORT Coroutine *create(Int room, Int stack_size, Int memory) {
+EXPORT Coroutine *create(Int room, Int stack_size, Int memory, Stack **spare_stack) {
     Coroutine *self = calloc(1, sizeof(Coroutine));
-    for (; self && stack_size >= 2 * STACK_MARGIN; stack_size /= 2) {
-        self->stack = mmap(NULL, stack_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
-        if (self->stack == MAP_FAILED) continue;
-        self->run.stack_limit = self->stack + STACK_MARGIN;
-        self->blocks.next = self->blocks.previous = &self->blocks;
-        self->room = room, self->stack_size = stack_size, self->memory = memory;
-        return self;
-    }
-    free(self);
-    return NULL;
+    if (!self) return NULL;
+    self->blocks.next = self->blocks.previous = &self->blocks;
+    self->room = room, self->memory = memory, self->spare_stack = spare_stack;
+    self->stack_size = MAX(stack_size / FIRST_STACK, 1) * FIRST_STACK;
+    return self;
 }
 
 EXPORT void dispose(Coroutine *self) {
-    munmap(self->stack, self->stack_size);
     free(self->run.given);
     free(self);
 }

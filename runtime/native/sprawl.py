@@ -12,6 +12,25 @@ from nablam.lang.rewrite import Rewriter
 
 LONGEST = 1500  # Statements.
 AGGREGATE = 6  # How many statements it costs the C compiler to make an object or a tuple.
+DEEPEST = 12  # Blocks inside each other.
+
+
+class Nesting:
+    """How deep the blocks of a binding go."""
+
+    def __init__(self) -> None:
+        self._heights: dict[Block, int] = {}
+
+    def height(self, block: Block) -> int:
+        if block not in self._heights:
+            inner = [self.height(inner) for binding in block.bindings for inner in binding.blocks]
+            self._heights[block] = 1 + max(inner, default=0)
+        return self._heights[block]
+
+    def deep_block(self, binding: Binding) -> Block | None:
+        """The deepest block of a branch, if it is too deep for braces."""
+        block = max(binding.blocks, key=self.height)
+        return block if self.height(block) > DEEPEST else None
 
 
 def sprawls(*blocks: Block) -> bool:

@@ -115,6 +115,54 @@ def test_the_end_of_memory_is_a_located_error(tmp_path, case, line, message):
     assert message in complaint
 
 
+CALLER = """
+import os, resource, signal, sys, threading
+from nablam import driver
+from nablam.lang.diagnostics import Source
+from nablam.lang.infer.typed import check_source
+from nablam.passes.pipeline import Options
+from nablam.runtime.machine import Machine
+from nablam.runtime.native import Execution
+def compiled(*arguments):
+    program = driver.compile_until(check_source(Source("faults", sys.argv[1])), Options()).program
+    return Execution(program, Machine(arguments=["", *arguments]))
+"""
+
+
+def call(script, program):
+    done = subprocess.run([sys.executable, "-c", CALLER + script, program], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="AddressSanitizer needs all the address space")
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_stacks_leave_the_memory_to_others(limit):
+    script = f"""
+import mmap
+resource.setrlimit(resource.{limit}, (2**30, 2**30))
+kept = [compiled("down", "1500000", "0") for _ in range(5)] + [compiled("make", "25000000", "0")]
+for run in kept: run()
+print(len(mmap.mmap(-1, 2**30 - 2**28, access=mmap.ACCESS_COPY)))"""
+    assert call(script, FAULTS) == [*["before", "1500000"] * 5, "before", "25000000", str(2**30 - 2**28)]
+
+
+def test_a_run_goes_on_after_the_caller_s_own_handler():
+    """Only a run that has been suspended twice and resumed twice can meet the third signal."""
+    script = """
+seen, again = [], lambda: threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+def handler(*_):
+    seen.append(1)
+    if len(seen) == 3: raise TimeoutError
+    again()
+run = compiled("spin")
+signal.signal(signal.SIGINT, handler)
+again()
+try: run()
+except TimeoutError: print(len(seen), signal.getsignal(signal.SIGINT) is handler)"""
+    assert call(script, HUNGRY) == ["started", "3", "True"]
+
+
 @pytest.mark.parametrize("case", ["spin", "churn"])
 def test_ctrl_c_stops_an_endless_loop(tmp_path, case):
     with start(tmp_path, case, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:

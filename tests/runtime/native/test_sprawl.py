@@ -1,4 +1,6 @@
-"""Long literals. `--slow` adds the full size."""
+"""Long literals and deep branches. `--slow` adds the full size."""
+
+from itertools import accumulate
 
 import pytest
 
@@ -34,3 +36,28 @@ def test_its_loops_are_still_optimised_and_take_no_depth(build):
     assert ("FOR_UP" in optimised, "FOR_UP" in plain, plain.count("ARRAY(")) == (True, False, 261)
     assert built.agreed(4).output == "10\n"
     assert "index 260" in built.agreed(260).error.message
+
+
+def nested(step, last, size):
+    return "".join([step[0].format(i) for i in range(size)]) + last + step[1] * size
+
+
+# Each gives 2 n for an n below the size.
+DEEP = {
+    "match": lambda size: "match n with " + nested(("| {0} -> {0} + {0} ", ""), "| _ -> -1", size),
+    "else": lambda size: nested(("if n = {0} then {0} + n else ", ""), "-1", size),
+    "then": lambda size: nested(("if n > {0} then 2 + (", ") else 0"), "0", size),
+    "list": lambda size: (
+        "let xs = List.init n float in " + nested(("(match xs with [] -> 0 | _ :: xs -> 2 + ", ")"), "0", size)
+    ),
+}
+
+
+@pytest.mark.parametrize("size", [40, pytest.param(600, marks=pytest.mark.slow)])
+def test_deep_branches_take_few_braces(build, size):
+    lines = [f"let f{k} n = {shape(size)}" for k, shape in enumerate(DEEP.values())]
+    calls = "; ".join(f"print (f{k} ns.(i))" for k in range(len(DEEP)))
+    built = build("\n".join(lines) + f";; let ns = [|0; 7; {size - 1}|] in for i = 0 to 2 do {calls} done")
+    depths = accumulate((ch == "{") - (ch == "}") for ch in c_source(built.program))
+    assert max(depths) < 35
+    assert built.native().output.split() == [str(2 * n) for n in (0, 7, size - 1) for _ in DEEP]
