@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.graphs import reachable, reaching
@@ -25,7 +25,9 @@ class Type(NamedTuple):
 
 INT, FLOAT, BOOL, STRING, UNIT = (Type(name) for name in ("int", "float", "bool", "string", "unit"))
 SCALARS = frozenset({INT, FLOAT, BOOL, STRING, UNIT})
-BUILTIN_ARITIES = {type_.name: 0 for type_ in SCALARS} | {"list": 1, "option": 1, "array": 1, "ref": 1}
+CHAR = Type("char")  # From `anf` on, a character is an int.
+EXN = Type("exn")  # A variant, which each `exception` extends.
+BUILTIN_ARITIES = {type_.name: 0 for type_ in (*SCALARS, CHAR)} | {"list": 1, "option": 1, "array": 1, "ref": 1}
 
 
 def tuple_of(items: Sequence[Type]) -> Type:
@@ -110,11 +112,16 @@ def stem_of(type_: Type) -> str:
 
 @frozen
 class Constructor:
-    """`Node of tree * tree` has two fields. `origin` is the lambda that it stands for, if it stands for one."""
+    """`Node of tree * tree` has two fields. `origin` is the lambda that it stands for, if it stands for one.
+
+    Either all the fields have `labels` or none has. From `anf` on none is `mutable`: it is an array of one item.
+    """
 
     name: str
     fields: tuple[Type, ...] = ()
     origin: Span = NOWHERE
+    labels: tuple[str, ...] = ()
+    mutable: frozenset[str] = frozenset()
 
 
 @frozen
@@ -123,6 +130,11 @@ class Variant:
 
     constructors: tuple[Constructor, ...]
     parameters: tuple[str, ...] = ()
+
+    @property
+    def is_record(self) -> bool:
+        """A record is the one constructor of its type, with labels. The constructor's name is never shown."""
+        return len(self.constructors) == 1 and bool(self.constructors[0].labels)
 
     def fields(self, type_: Type, tag: int) -> tuple[Type, ...]:
         """The types of a constructor's fields, in the instance `type_` of this variant."""
@@ -136,7 +148,7 @@ class Variant:
         return names_in(field for constructor in self.constructors for field in constructor.fields)
 
     def map_fields(self, change: Callable[[Type], Type]) -> "Variant":
-        changed = [Constructor(c.name, tuple([change(f) for f in c.fields]), c.origin) for c in self.constructors]
+        changed = [evolve(c, fields=tuple([change(f) for f in c.fields])) for c in self.constructors]
         return Variant(tuple(changed), self.parameters)
 
 
@@ -148,6 +160,14 @@ BUILTIN_VARIANTS: Mapping[str, Variant] = {
     "list": Variant((Constructor("[]"), Constructor("::", (_A, list_of(_A)))), ("'a",)),
     "option": Variant((Constructor("None"), Constructor("Some", (_A,))), ("'a",)),
 }
+_PLACE = tuple_of([STRING, INT, INT])
+BUILTIN_EXCEPTIONS = (
+    *[Constructor(name, (STRING,)) for name in ("Failure", "Invalid_argument")],
+    *[Constructor(name) for name in ("Not_found", "Division_by_zero", "Exit", "End_of_file")],
+    Constructor("Sys_error", (STRING,)),
+    *[Constructor(name, (_PLACE,)) for name in ("Assert_failure", "Match_failure")],
+    *[Constructor(name) for name in ("Stack_overflow", "Out_of_memory")],
+)
 
 
 def holding(variants: Variants, *names: str) -> Callable[[Type], bool]:

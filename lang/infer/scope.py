@@ -43,6 +43,8 @@ class Scope:
     types: dict[str, TypeName] = field(factory=_builtin_types)
     constructors: dict[str, tuple[str, int]] = field(factory=_builtin_constructors)
     outer_names: Iterable[str] = ()
+    outer_type: Callable[[str], TypeName | None] = lambda _: None
+    outer_constructor: Callable[[str], tuple[str, int] | None] = lambda _: None
     _hidden: list[tuple[str, Scheme | None]] = field(factory=list, init=False)
 
     def copy(self) -> "Scope":

@@ -27,6 +27,14 @@ class Literal(Node):
 
 
 @frozen(eq=False)
+class Char(Node):
+    """A code point, or in a pattern any of a range of them."""
+
+    first: int
+    last: int
+
+
+@frozen(eq=False)
 class Name(Node):
     """After inference, `binder` is the variable meant (none for a primitive), and `instance` its type arguments."""
 
@@ -58,6 +66,25 @@ class Construct(Node):
 
 
 @frozen(eq=False)
+class Record(Node):
+    """`{base with label = item; …}`, in the order written. A pattern that is `open` ends in `; _`."""
+
+    labels: tuple[str, ...]
+    items: tuple["Term", ...]
+    base: "Term | None" = None
+    open: bool = False
+
+
+@frozen(eq=False)
+class Field(Node):
+    """`record.label`, or with a value `record.label <- value`."""
+
+    record: "Term"
+    label: str
+    value: "Term | None" = None
+
+
+@frozen(eq=False)
 class Annotated(Node):
     term: "Term"
     annotation: Type
@@ -84,10 +111,14 @@ class Case(Node):
 
 @frozen(eq=False)
 class Match(Node):
-    """Without a scrutinee this is `function`, which inference turns into a `Lambda`."""
+    """Without a scrutinee this is `function`, which inference turns into a `Lambda`.
+
+    `handlers` take the exceptions of the scrutinee. With only those, this is `try`.
+    """
 
     scrutinee: "Term | None"
     cases: tuple[Case, ...]
+    handlers: tuple[Case, ...] = ()
 
 
 @frozen(eq=False)
@@ -163,9 +194,12 @@ class Either(Node):
 
 @frozen(eq=False)
 class TypeDefinition(Node):
+    """A lone constructor with labels is a record, unless it is `inline`: `C of {…}`."""
+
     name: str
     parameters: tuple[str, ...]
     body: Type | tuple[Constructor, ...]
+    inline: bool = False
 
 
 @frozen(eq=False)
@@ -174,17 +208,47 @@ class TypeGroup(Node):
 
 
 @frozen(eq=False)
+class Exceptions(Node):
+    constructors: tuple[Constructor, ...]
+
+
+@frozen(eq=False)
+class Module(Node):
+    """`body` is the items of a `struct`, or the path of another module."""
+
+    name: str
+    body: "tuple[Item, ...] | str"
+
+
+@frozen(eq=False)
+class Open(Node):
+    """`open`, or if `exported`, `include`."""
+
+    path: str
+    exported: bool = False
+
+
+@frozen(eq=False)
+class Local(Node):
+    """`let open M in body`, and the same with `module` or `exception`. Inference makes it a block."""
+
+    declaration: "Declaration"
+    body: "Term"
+
+
+@frozen(eq=False)
 class Use(Node):
     path: str
 
 
 Term = (
-    Literal | Name | Tuple | List | Array | Construct | Annotated
-    | Apply | Lambda | Match | If | While | For | Comprehension | Block
+    Literal | Char | Name | Tuple | List | Array | Construct | Record | Field | Annotated
+    | Apply | Lambda | Match | If | While | For | Comprehension | Block | Local
     | Wildcard | Alias | Either
 )  # fmt: skip
 Statement = Let | Term
-Item = Statement | TypeGroup
+Declaration = TypeGroup | Exceptions | Module | Open
+Item = Statement | Declaration
 
 
 @frozen(eq=False)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from nablam.lang.diagnostics import NOWHERE
-from nablam.lang.literals import show_scalar
+from nablam.lang.literals import quote_char, show_scalar
 from nablam.lang.parse import syntax as s
+from nablam.lang.parse.lexer import operator_class
 from nablam.lang.show.layout import NEWLINE, SPACE, Doc, Group, Indented, Line, joined, lay_out
 from nablam.lang.types import Constructor, Type, show_type
 
@@ -15,20 +16,8 @@ from nablam.lang.types import Constructor, Type, show_type
 # OPEN is a place where nothing follows that `fun` or `match` could swallow.
 OPEN, SEQUENCE, IF, ASSIGN, OR, AND, COMPARE, CONCAT, CONS, ADD, MULTIPLY, NEGATE, POWER, APPLY, INDEX, ATOM = range(16)
 
-_INFIX = {
-    operator: level
-    for level, operators in {
-        ASSIGN: ":=",
-        OR: "||",
-        AND: "&&",
-        COMPARE: "= <> < <= > >= |>",
-        CONCAT: "@ @@ ^",
-        ADD: "+ - +. -.",
-        MULTIPLY: "* / *. /. mod",
-        POWER: "**",
-    }.items()
-    for operator in operators.split()
-}
+_FIXED = {":=": ASSIGN, "||": OR, "&&": AND}
+_LEVELS = {"COMPARE": COMPARE, "CONCATENATE": CONCAT, "PLUS": ADD, "MINUS": ADD, "TIMES": MULTIPLY, "POWER": POWER}
 _LEFT_ASSOCIATIVE = (COMPARE, ADD, MULTIPLY)
 
 
@@ -38,19 +27,42 @@ def show_term(term: s.Term) -> str:
 
 def show_item(item: s.Item) -> list[Line]:
     """The lines of a top-level item."""
-    if isinstance(item, s.TypeGroup):
-        keywords = ["type", *["and"] * (len(item.definitions) - 1)]
-        return lay_out(Group(*joined(map(_type_definition, keywords, item.definitions), NEWLINE)))
-    if isinstance(item, s.Let):
-        return lay_out(_let(item, NEWLINE, NEWLINE))
-    return lay_out(Group(";; ", _term(item, OPEN), indent=3))
+    return lay_out(_item(item))
+
+
+def show_name(name: str) -> str:
+    """An operator goes in parentheses."""
+    path, last = re.findall(r"^((?:\w[\w']*\.(?=.))*)(.*)", name, re.DOTALL)[0] if name[:1].isupper() else ("", name)
+    is_operator = last == ":=" or operator_class(last) or re.match(r"(let|and)[^\w'.]", last)
+    return f"{path}( {last} )" if last and is_operator else name
+
+
+def _item(item: s.Item) -> Doc:
+    match item:
+        case s.TypeGroup(definitions):
+            keywords = ["type", *["and"] * (len(definitions) - 1)]
+            return Group(*joined(map(_type_definition, keywords, definitions), NEWLINE))
+        case s.Exceptions(constructors):
+            return Group(*joined([Group("exception ", _constructor(each)) for each in constructors], NEWLINE))
+        case s.Open(path, exported):
+            return f"{'include' if exported else 'open'} {path}"
+        case s.Module(name, str(path)):
+            return f"module {name} = {path}"
+        case s.Module(name, tuple(items)):
+            body = Indented(*[part for inner in items for part in (NEWLINE, _item(inner))])
+            return Group(f"module {name} = struct", body, NEWLINE, "end")
+        case s.Let():
+            return _let(item, NEWLINE, NEWLINE)
+    assert not isinstance(item, s.Module)
+    return Group(";; ", _term(item, OPEN), indent=3)
 
 
 def _term(term: s.Term, level: int) -> Doc:
     own, doc = _bare(term, level)
     if own < level:
         doc = Group("(", doc, ")", indent=1)
-    return Group(term.span, doc) if isinstance(term, s.Apply | s.Construct) and term.span is not NOWHERE else doc
+    placed = isinstance(term, s.Apply | s.Construct | s.Record | s.Field) and term.span is not NOWHERE
+    return Group(term.span, doc) if placed else doc
 
 
 def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
@@ -60,8 +72,10 @@ def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
             infinite = isinstance(value, float) and math.isinf(value)
             text = show_scalar(value).replace("inf", "1e999") if infinite else show_scalar(value)
             return NEGATE if text[0] == "-" else ATOM, text
+        case s.Char(first, last):
+            return ATOM, quote_char(first) if first == last else f"{quote_char(first)} .. {quote_char(last)}"
         case s.Name(text):
-            return ATOM, f"( {text} )" if text in _INFIX or text == "!" else text
+            return ATOM, show_name(text)
         case s.Wildcard():
             return ATOM, "_"
         case s.Tuple(items):
@@ -74,6 +88,13 @@ def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
             return CONS, Group(_term(head, CONS + 1), " ::", SPACE, _term(tail, CONS))
         case s.Construct(name, argument):
             return (APPLY, Group(f"{name} ", _term(argument, INDEX))) if argument else (ATOM, name)
+        case s.Record():
+            return ATOM, _record(term)
+        case s.Field(record, label, value):
+            place = Group(_subject(record), f".{label}")
+            return (ASSIGN, Group(place, " <-", Indented(SPACE, _term(value, OR)))) if value else (INDEX, place)
+        case s.Local(declaration, body):
+            return OPEN, Group("let ", _item(declaration), " in", NEWLINE, _term(body, OPEN))
         case s.Annotated(inner, annotation):
             return ATOM, Group("(", _term(inner, OR), " : ", _type(annotation), ")", indent=1)
         case s.Alias(pattern, name):
@@ -85,10 +106,8 @@ def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
         case s.Lambda(parameters, body):
             header = joined([_term(parameter, ATOM) for parameter in parameters], " ")
             return OPEN, Group(term.span, "fun ", *header, " ->", Indented(SPACE, _term(body, OPEN)))
-        case s.Match(scrutinee, cases):
-            header = ["match ", _term(scrutinee, ASSIGN), " with"] if scrutinee else ["function"]
-            arms = [_case(case, OPEN if case is cases[-1] else SEQUENCE) for case in cases]
-            return OPEN, Group(term.span, *header, NEWLINE, *joined(arms, NEWLINE))
+        case s.Match():
+            return OPEN, _match(term)
         case s.If():
             return IF, _conditional(term)
         case s.While(condition, body):
@@ -114,6 +133,33 @@ def _items(opener: str, items: Sequence[s.Term], separator: str, closer: str) ->
     return Group(opener, *parts, closer, indent=len(opener), fill=True)
 
 
+def _record(term: s.Record) -> Doc:
+    def field(label: str, item: s.Term) -> Doc:
+        return label if isinstance(item, s.Name) and item.name == label else Group(f"{label} = ", _term(item, OR))
+
+    base = [_term(term.base, INDEX), " with", SPACE] if term.base else []
+    fields = [*map(field, term.labels, term.items), *["_"] * term.open]
+    return Group("{", *base, *joined(fields, ";", SPACE), "}", indent=1, fill=True)
+
+
+def _match(term: s.Match) -> Doc:
+    if not term.scrutinee:
+        header: Doc = "function"
+    elif term.cases and not isinstance(term.scrutinee, s.Block):
+        header = Group("match ", _term(term.scrutinee, ASSIGN), " with")
+    else:
+        header = Group("match" if term.cases else "try", Indented(SPACE, _term(term.scrutinee, OPEN)), SPACE, "with")
+    cases = [("| ", case) for case in term.cases]
+    cases += [("| exception " if term.cases else "| ", case) for case in term.handlers]
+    arms = [_case(start, case, OPEN if case is cases[-1][1] else SEQUENCE) for start, case in cases]
+    return Group(term.span, header, NEWLINE, *joined(arms, NEWLINE))
+
+
+def _subject(term: s.Term) -> Doc:
+    """What stands before a dot. A constructor there would be read as a module."""
+    return Group("(", _term(term, OPEN), ")") if isinstance(term, s.Construct) else _term(term, INDEX)
+
+
 def _application(term: s.Apply) -> tuple[int, Doc]:
     function = term.function
     match function.name if isinstance(function, s.Name) and not function.binder else "", term.arguments:
@@ -127,8 +173,9 @@ def _application(term: s.Apply) -> tuple[int, Doc]:
             return INDEX, _index(array, index)
         case ".()<-", (array, index, value):
             return ASSIGN, Group(_index(array, index), " <-", Indented(SPACE, _term(value, OR)))
-        case operator, (left, right) if operator in _INFIX:
-            level = _INFIX[operator]
+        case operator, (left, right) if operator and (
+            level := _FIXED.get(operator) or _LEVELS.get(operator_class(operator) or "")
+        ):
             sides = (level, level + 1) if level in _LEFT_ASSOCIATIVE else (level + 1, level)
             return level, Group(_term(left, sides[0]), f" {operator}", SPACE, _term(right, sides[1]))
     words = [_term(word, INDEX) for word in (function, *term.arguments)]
@@ -138,7 +185,7 @@ def _application(term: s.Apply) -> tuple[int, Doc]:
 
 
 def _index(array: s.Term, index: s.Term) -> Doc:
-    return Group(_term(array, INDEX), ".(", _term(index, OR), ")")
+    return Group(_subject(array), ".(", _term(index, OR), ")")
 
 
 def _conditional(term: s.If) -> Doc:
@@ -163,10 +210,10 @@ def _loop(term: s.Term, header: list[Doc], body: s.Term) -> Doc:
     return Group(term.span, *header, " do", Indented(SPACE, _term(body, OPEN)), SPACE, "done")
 
 
-def _case(case: s.Case, level: int) -> Doc:
+def _case(start: str, case: s.Case, level: int) -> Doc:
     pattern = _term(case.pattern, ASSIGN)
     guard = [" when ", _term(case.guard, ASSIGN)] if case.guard else []
-    return Group(case.span, "| ", pattern, *guard, " ->", Indented(SPACE, _term(case.body, level), indent=4))
+    return Group(case.span, start, pattern, *guard, " ->", Indented(SPACE, _term(case.body, level), indent=4))
 
 
 def _statement(statement: s.Statement) -> Doc:
@@ -202,6 +249,8 @@ def _type_definition(keyword: str, definition: s.TypeDefinition) -> Doc:
     header = f"{keyword} {Type(definition.name, tuple(map(Type, definition.parameters)))} ="
     if isinstance(definition.body, Type):
         return Group(header, Indented(SPACE, _type(definition.body)))
+    if len(definition.body) == 1 and definition.body[0].labels and not definition.inline:
+        return Group(header, Indented(SPACE, _labelled(definition.body[0])))
     constructors = [_constructor(constructor) for constructor in definition.body]
     inline = Group(header, " ", *joined(constructors, " | "))
     lone_name = len(constructors) == 1 and not definition.body[0].fields  # This needs its bar, or it is an alias.
@@ -212,8 +261,17 @@ def _type_definition(keyword: str, definition: s.TypeDefinition) -> Doc:
     return Group(header, Indented(*[part for c in constructors for part in (NEWLINE, "| ", c)]))
 
 
+def _labelled(constructor: Constructor) -> Doc:
+    fields = [
+        Group("mutable " * (label in constructor.mutable), f"{label} : ", _type(field))
+        for label, field in zip(constructor.labels, constructor.fields, strict=True)
+    ]
+    return Group("{", *joined(fields, ";", SPACE), "}", indent=1, fill=True)
+
+
 def _constructor(constructor: Constructor) -> Doc:
     fields = joined([show_type(field, 2) for field in constructor.fields], " *", SPACE)
+    fields = [_labelled(constructor)] if constructor.labels else fields
     origin = constructor.origin
     comment = "" if origin.source.builtin else f"  (* line {origin.line} *)"
     return Group(origin, constructor.name, " of " if fields else "", *fields, comment, indent=4, fill=True)
