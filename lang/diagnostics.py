@@ -27,6 +27,7 @@ class Span(NamedTuple):
     source: Source
     start: int
     end: int
+    calls: tuple["Span", ...] = ()  # The calls through which this code was inlined, innermost first.
 
     @property
     def line(self) -> int:

@@ -61,8 +61,7 @@ def _term(term: s.Term, level: int) -> Doc:
     own, doc = _bare(term, level)
     if own < level:
         doc = Group("(", doc, ")", indent=1)
-    placed = isinstance(term, s.Apply | s.Construct | s.Record | s.Field) and term.span is not NOWHERE
-    return Group(term.span, doc) if placed else doc
+    return doc if term.span is NOWHERE else Group(term.span, doc)
 
 
 def _bare(term: s.Term, level: int) -> tuple[int, Doc]:

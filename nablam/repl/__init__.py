@@ -242,7 +242,7 @@ def _text(span: Span) -> str:
 
 
 def _expression(argument: Span) -> s.Term:
-    items = parse(*argument)
+    items = parse(argument.source, argument.start, argument.end)
     if len(items) != 1 or not isinstance(items[0], s.Term):
         raise Error("syntax", "this command takes one expression", argument)
     return items[0]
