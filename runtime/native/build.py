@@ -6,10 +6,13 @@ import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+_HERE = Path(__file__).parent
 # Ints wrap, and floats stay exact to the bit: nothing is fused or reordered. Only errno and traps are given up.
 FLAGS = (
     *("-std=c11", "-O3", "-march=native", "-fwrapv", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"),
@@ -30,40 +33,50 @@ class CompilerUnavailable(Exception):
 
 
 def load(source: str) -> ctypes.CDLL:
-    """The library of `source` and the runtime, which is built unless the cache has it intact."""
-    here = Path(__file__).parent
+    """The library of `source` and the runtime. Each of the two is built unless the cache has it intact."""
     # The predefined macros tell the compiler's version and what it makes of this processor.
     macros = compiler("-E", "-dM", "-x", "c", os.devnull)
     flags: tuple[str, ...] = CLANG_FLAGS if "#define __clang__" in macros else GCC_FLAGS
     if "#define __GNUC__ 12\n" in macros and "#define __AVX2__" in macros:
         flags += GCC_12_FLAGS
-    parts = [source, repr((os.environ.get("CC"), FLAGS, flags)), macros]
-    parts += [(here / name).read_text(encoding="utf-8") for name in ("nablam.h", "sprawl.h", "runtime.c")]
-    folder = user_cache_path("nablam") / "native" / _digest("\0".join(parts).encode())
+    texts = [path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("*.[ch]"))]
+    setting = _digest("\0".join([repr((os.environ.get("CC"), FLAGS, flags)), macros, *texts]).encode())
+
+    def build_runtime(built: Path) -> None:
+        compiler("-r", "-nostdlib", "-o", str(built), *map(str, sorted(_HERE.glob("*.c"))), flags=flags)
+
+    def build_program(cache: Path, built: Path) -> None:
+        built.with_suffix(".c").write_text(source, encoding="ascii")
+        files = str(built.with_suffix(".c")), str(_cached(cache / setting, ".o", build_runtime))
+        compiler("-shared", f"-I{_HERE}", "-o", str(built), *files, "-lm", "-pthread", flags=flags)
+
+    def loaded(cache: Path) -> ctypes.CDLL:
+        folder = cache / _digest((setting + source).encode())
+        return ctypes.CDLL(str(_cached(folder, ".so", partial(build_program, cache))))
+
     try:
-        # A file is named after its contents, since loading a damaged one could crash the process.
-        for path in folder.glob("*.so"):
-            if path.stem == _digest(path.read_bytes()):
-                return ctypes.CDLL(str(path))
-            path.unlink()
-        folder.mkdir(parents=True, exist_ok=True)
-        return _build(source, flags, folder)
-    except OSError:  # With no folder to keep it in, the library is built each time.
+        return loaded(user_cache_path("nablam") / "native")
+    except OSError:  # With no folder to keep them in, they are built each time.
         try:
-            return _build(source, flags, None)
+            with tempfile.TemporaryDirectory() as scratch:
+                return loaded(Path(scratch))
         except OSError as failure:
             raise CompilerUnavailable(f"the compiled program cannot be stored or loaded: {failure}") from None
 
 
-def _build(source: str, flags: tuple[str, ...], folder: Path | None) -> ctypes.CDLL:
-    """Runs that build at the same time each use a folder of their own, and then rename, which is atomic."""
-    here = Path(__file__).parent
+def _cached(folder: Path, suffix: str, build: Callable[[Path], None]) -> Path:
+    """A file is named after its contents, since loading a damaged one could crash the process.
+
+    Runs that build at the same time each use a folder of their own, and then rename, which is atomic.
+    """
+    for path in folder.glob("*" + suffix):
+        if path.stem == _digest(path.read_bytes()):
+            return path
+        path.unlink()
+    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        program, built = Path(scratch, "program.c"), Path(scratch, "program.so")
-        program.write_text(source, encoding="ascii")
-        files = str(program), str(here / "runtime.c")
-        compiler("-shared", f"-I{here}", "-o", str(built), *files, "-lm", "-pthread", flags=flags)
-        return ctypes.CDLL(str(built.replace((folder or Path(scratch)) / f"{_digest(built.read_bytes())}.so")))
+        build(built := Path(scratch, "program" + suffix))
+        return built.replace(folder / (_digest(built.read_bytes()) + suffix))
 
 
 def _digest(data: bytes) -> str:

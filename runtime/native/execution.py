@@ -22,6 +22,7 @@ from nablam.runtime.values import Node, Value
 # As in nablam.h.
 DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START = range(10)
 STACK_FOR_A_CALL, LEAST_STACK = 2**12, 2**28  # Bytes of address space, which cost nothing until they are used.
+ARRAY_HEAD, STRING_HEAD = 16, 32  # Bytes before the items.
 _SPARE_STACK = c_void_p()  # Where a run leaves its stack for the next one, of whichever program.
 
 
@@ -120,12 +121,15 @@ class Execution:
         address: int = self.library.make_array(self.handle, self.shapes[type_], len(data if type_ == STRING else value))
         if not address:
             raise self.machine.out_of_memory(span)
-        memmove(address + 16, data, len(data))
+        memmove(address + (STRING_HEAD if type_ == STRING else ARRAY_HEAD), data, len(data))
         return address
 
 
 def _read(word: int, type_: Type) -> Value:
-    if type_ == STRING:
+    if type_ == STRING or type_.name == "array":
         address = word & -2
-        return string_at(address + 16, c_int64.from_address(address + 8).value).decode(errors="surrogatepass")
+        length = c_int64.from_address(address + 8).value
+        if type_ == STRING:
+            return string_at(address + STRING_HEAD, length).decode(errors="surrogatepass")
+        return [_read(item, type_.arguments[0]) for item in (c_int64 * length).from_address(address + ARRAY_HEAD)]
     return FLOAT_WORD.unpack(INT_WORD.pack(word))[0] if type_ == FLOAT else None if type_ == UNIT else word

@@ -17,7 +17,10 @@ enum { LARGEST_POOLED = 512, LARGEST_ARRAY = 1 << 28 };
 enum { DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START };
 
 typedef struct { Header header; } Variant;
-typedef struct { Header header; Length length; char items[]; } String;
+typedef struct { Header header; Length length; char items[]; } Array;
+/* UTF-8. `characters` is 0 until they are counted, and `cursor` is the index and the offset of the last one read. */
+#define STRING_HEAD Header header; Length length, characters; unsigned long cursor
+typedef struct { STRING_HEAD; char items[]; } String;
 typedef union { Int i; double f; void *p; } Word;
 
 /* The size in bytes of an object, or of one item of an array, and which of its words are pointers. */
@@ -44,8 +47,10 @@ typedef struct {
 double sin(double), cos(double), tan(double), asin(double), acos(double), atan(double), atan2(double, double);
 double sinh(double), cosh(double), tanh(double), exp(double), expm1(double), log(double), log1p(double);
 double sqrt(double), floor(double), ceil(double), fabs(double), pow(double, double), hypot(double, double);
+double asinh(double), acosh(double), atanh(double), log2(double), log10(double), erf(double), erfc(double);
+double lgamma(double);
 
-/* ---- In runtime.c ---- */
+/* ---- In the .c files ---- */
 
 void program(Run *run, Int room);  /* But for this one, which is generated. */
 Word ask(Run *run, int at, int count, const Word *operands);  /* Have the interpreter run a primitive. */
@@ -61,6 +66,15 @@ Int compare(String *a, String *b);
 String *join(Run *run, int at, String *a, String *b);
 String *concatenate(Run *run, int at, String *separator, Variant *texts);
 String *string_of_int(Run *run, int at, Int n);
+Int characters(Run *run, int at, String *text);
+Int code_at(Run *run, int at, String *text, Int index);
+String *substring(Run *run, int at, String *text, Int start, Int count);
+String *string_of_code(Run *run, int at, Int code);
+double polygamma(Run *run, int at, double order, double x, Bool is_digamma);
+
+INLINE Int array_size(int shape, Int length) {
+    return ((shape ? sizeof(Array) : sizeof(String)) + length * shapes[shape].size + 7) / 8 * 8;  /* 0 is a string's. */
+}
 
 #define ASK(at, ...) ask(run, at, sizeof (Word[]){__VA_ARGS__} / sizeof(Word), (Word[]){__VA_ARGS__})
 #define FAIL(at, message) stop(run, at, PRIMITIVE, (Int)(message), 0)
@@ -69,8 +83,7 @@ String *string_of_int(Run *run, int at, Int n);
 
 #define CONSTANT(shape) ((Variant *)((Int)(shape) * 2 + 1))
 #define TEXT(bytes) __extension__({ \
-    static const struct { Header header; Length length; char items[sizeof bytes]; } literal = \
-        {0, sizeof bytes - 1, bytes}; \
+    static struct { STRING_HEAD; char items[sizeof bytes]; } literal = {0, sizeof bytes - 1, 0, 0, bytes}; \
     (String *)((Int)&literal + 1); })
 #define SOLE_TAG(value, shape) (is_constant(value) ? (int)((Int)(value) >> 1) : (shape))
 #define AS(constructor, value) ((struct constructor *)(value))
@@ -163,6 +176,23 @@ INLINE double times(double a, double b) {
 
 INLINE double smaller(double a, double b) { return a <= b || a != a ? a : b; }
 INLINE double larger(double a, double b) { return a >= b || a != a ? a : b; }
+
+/* These follow lang/primitives/special.py, which says why. */
+INLINE double erf_slope(double x) {
+    double high = fabs(x) < 28 ? floor(x * 0x1p20) / 0x1p20 : x;
+    return 1.1283791670955126 * exp(-high * high) * (high == x ? 1 : exp((high - x) * (high + x)));
+}
+
+INLINE double hypot_slope(double a, double b) {
+    double size = larger(fabs(a), fabs(b)), scale = size < 1e-150 ? 0x1p600 : size > 1e150 ? 0.5 : 1;
+    return size == 0 || size == INFINITY ? 0 : a * scale / hypot(a * scale, b * scale);
+}
+
+INLINE double atan2_slope(double a, double b) {
+    double size = larger(fabs(a), fabs(b)), scale = size < 1e-150 ? 0x1p600 : size > 1e150 ? 0x1p-600 : 1;
+    a *= scale, b *= scale;
+    return b / (a * a + b * b) * scale;
+}
 
 INLINE Word take(Run *run, int at) {
     if (RARELY(run->taken == run->taken_end)) stop(run, at, NO_WORDS, 0, 0);

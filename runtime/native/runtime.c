@@ -1,4 +1,4 @@
-/* Memory, strings, and the coroutine in which a program runs.
+/* Memory, and the coroutine in which a program runs.
 
    A program has a stack of its own, large enough for deep recursion. To print, to fail or to end, it switches back
    to Python's stack. An abandoned run needs no unwinding, since all its memory is on one list. */
@@ -22,7 +22,7 @@ enum { POOLING = false };  /* Each object is a block, so that a checker sees it 
 #else
 enum { POOLING = true };
 #endif
-enum { CHUNK = 1 << 16, STRING = 0, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
+enum { CHUNK = 1 << 16, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
 enum { STACK_MARGIN = 1 << 23, FIRST_STACK = 2 * STACK_MARGIN, DECLARED_STACK = 1 << 15 };
 
 typedef struct Block { struct Block *next, *previous; Int size, padding; } Block;
@@ -228,10 +228,8 @@ void *allocate(Run *run, int at, Int size) {
 
 void *allocate_array(Run *run, int at, Int size) { return allocate(run, at, size); }
 
-static Int array_size(int shape, Int length) { return (sizeof(String) + length * shapes[shape].size + 7) / 8 * 8; }
-
 void *copy_items(Run *run, int at, int shape, Int length, const void *items) {
-    String *array = allocate(run, at, array_size(shape, length));
+    Array *array = allocate(run, at, array_size(shape, length));
     array->header = ONE + shape, array->length = length;
     memcpy(array->items, items, length * shapes[shape].size);
     return array;
@@ -255,7 +253,7 @@ INLINE void recycle(Run *run, Header *object, unsigned long size) {
 
 static __attribute__((noinline)) Header *destroy_large(Run *run, Header *object, Header *dead) {
     const Shape *shape = &shapes[*object % ONE];
-    Int length = shape->is_array ? ((String *)object)->length : 1;
+    Int length = shape->is_array ? ((Array *)object)->length : 1;
     Int size = shape->is_array ? array_size(*object % ONE, length) : shape->size;
     Header **item = (Header **)object + (shape->is_array ? 2 : 0);
     for (Int i = 0; shape->count && i < length; i++, item += shape->size / 8) dead = release_all(item, shape, dead);
@@ -290,10 +288,11 @@ void more_given(Run *run, int at) {
 }
 
 /* For Python to fill: an array or a string. Null if there is no memory. */
-EXPORT String *make_array(Run *run, int shape, Int length) {
-    Header *object = try_allocate(run, array_size(shape, length));
-    if (object) *object = ONE + shape, ((String *)object)->length = length;
-    return (String *)object;
+EXPORT Array *make_array(Run *run, int shape, Int length) {
+    Array *array = try_allocate(run, array_size(shape, length));
+    if (array && !shape) *(String *)array = (String){0};
+    if (array) *array = (Array){ONE + shape, length};
+    return array;
 }
 
 /* Free all that the last run left, cycles too. */
@@ -317,51 +316,4 @@ EXPORT Coroutine *create(Int room, Int stack_size, Int memory, Stack **spare_sta
 EXPORT void dispose(Coroutine *self) {
     free(self->run.given);
     free(self);
-}
-
-/* ---- Strings, as UTF-8 ---- */
-
-static String *object_of(String *text) { return (String *)((Int)text & -2); }
-
-static String *new_string(Run *run, int at, Int length) {
-    String *text = allocate(run, at, array_size(STRING, length));
-    text->header = ONE + STRING, text->length = length;
-    return text;
-}
-
-static char *put(char *end, String *text) {
-    return (char *)memcpy(end, object_of(text)->items, object_of(text)->length) + object_of(text)->length;
-}
-
-Int compare(String *a, String *b) {
-    a = object_of(a), b = object_of(b);
-    int order = memcmp(a->items, b->items, a->length < b->length ? a->length : b->length);
-    return order ? order : a->length - b->length;
-}
-
-String *join(Run *run, int at, String *a, String *b) {
-    String *text = new_string(run, at, object_of(a)->length + object_of(b)->length);
-    put(put(text->items, a), b);
-    return text;
-}
-
-String *concatenate(Run *run, int at, String *separator, Variant *texts) {
-    struct Cons { Header header; String *head; struct Cons *tail; } *first = (struct Cons *)texts;
-    Int length = 0;
-    for (struct Cons *cell = first; !is_constant(cell); cell = cell->tail)
-        length += object_of(cell->head)->length + (cell == first ? 0 : object_of(separator)->length);
-    String *text = new_string(run, at, length);
-    char *end = text->items;
-    for (struct Cons *cell = first; !is_constant(cell); cell = cell->tail)
-        end = put(cell == first ? end : put(end, separator), cell->head);
-    return text;
-}
-
-String *string_of_int(Run *run, int at, Int n) {
-    char digits[20], *end = digits + sizeof digits, *first = end;
-    for (Int rest = n; rest || first == end; rest /= 10) *--first = '0' + labs(rest % 10);
-    if (n < 0) *--first = '-';
-    String *text = new_string(run, at, end - first);
-    memcpy(text->items, first, end - first);
-    return text;
 }

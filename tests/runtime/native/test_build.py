@@ -49,7 +49,7 @@ def test_builds_at_the_same_time_leave_a_good_entry(build, builds, tmp_path):
         assert list(pool.map(lambda n: build(PROGRAM).native(n).output, "abc")) == ["a", "b", "c"]
     before = builds()
     assert (build(PROGRAM).native("d").output, builds()) == ("d", before)
-    assert {path.suffix for path in (tmp_path / "cache").glob("native/*/*")} == {".so"}
+    assert {path.suffix for path in (tmp_path / "cache").glob("native/*/*")} == {".so", ".o"}
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(build, builds, tmp_path):
