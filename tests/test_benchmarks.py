@@ -43,10 +43,9 @@ def test_a_wrong_result_stops_the_run(load, expect):
 
 
 def test_each_benchmark_has_a_table_that_a_run_replaces(load):
-    run = load("run")
-    page = run.PAGE.read_text(encoding="utf-8")
-    for name in run.CASES:
-        page = run.with_figures(run.with_figures(page, name, "STALE"), name, f"FRESH {name}")
-    assert "STALE" not in page
-    assert "Best of" not in page
-    assert all(f"<!-- {name} -->\nFRESH {name}\n<!-- end -->" in page for name in run.CASES)
+    cases, page = load("cases").CASES, load("page")
+    text = page.PAGE.read_text(encoding="utf-8")
+    for name in cases:
+        text = page.with_figures(page.with_figures(text, name, "STALE"), name, f"FRESH {name}")
+    assert "STALE" not in text
+    assert all(f"<!-- {name} -->\nFRESH {name}\n<!-- end -->" in text for name in cases)

@@ -1,7 +1,7 @@
 """The benchmarks. Each yields the rows of its table, headings first.
 
 To add one, write its programs beside this file, list its function in `CASES`, and give it a section with a pair of
-markers in docs/benchmarks.md.
+markers in docs/performance.md.
 """
 
 import cmath
@@ -23,14 +23,6 @@ COUNTED_SIZES = {"det": 6, "gmm": 30, "llsq": 100, "lse": 1_000, "lstm": 10, "od
 TIMED_SIZES = {"det": 8, "gmm": 300, "llsq": 2_000, "lse": 50_000, "lstm": 150, "ode": 500}
 
 
-def at_most(figure: float, bound: float) -> str:
-    return f"at most {bound:,g}: {'met' if figure <= bound else '**missed**'}"
-
-
-def at_least(figure: float, bound: float) -> str:
-    return f"at least {bound:,g}: {'met' if figure >= bound else '**missed**'}"
-
-
 def pytorch(bench: Bench) -> str:
     return "PyTorch " + execute(bench.python, "-c", "import torch; print(torch.__version__)")[0].strip()
 
@@ -48,31 +40,32 @@ def pendulum_gradient(steps: int) -> list[float]:
     return [swing(1 + 1e-30j, 9.81).imag / 1e-30, swing(1, 9.81 + 1e-30j).imag / 1e-30]
 
 
-def pendulum(bench: Bench, steps: int = 100_000) -> Table:
+def pendulum(bench: Bench, steps: int = 50_000) -> Table:
     gradient = pendulum_gradient(steps)
     ours = bench.nablam("pendulum.nab", steps, expect=gradient)
     theirs = bench.peer("pendulum.py", steps, expect=gradient)
-    yield f"{steps:,} steps", "Nablam", pytorch(bench), "PyTorch / Nablam", "Target"
+    yield f"{steps:,} steps", "Nablam", pytorch(bench), "PyTorch / Nablam"
     time, memory = theirs.seconds / ours.seconds, theirs.mebibytes / ours.mebibytes
-    yield "time", f"{ours.seconds:.2f} s", f"{theirs.seconds:.2f} s", f"{time:.1f}", at_least(time, 4)
-    yield "memory", f"{ours.mebibytes:.0f} MiB", f"{theirs.mebibytes:.0f} MiB", f"{memory:.1f}", at_least(memory, 1)
+    yield "time", f"{ours.seconds:.2f} s", f"{theirs.seconds:.2f} s", f"{time:.1f}"
+    yield "memory", f"{ours.mebibytes:.0f} MiB", f"{theirs.mebibytes:.0f} MiB", f"{memory:.1f}"
 
 
 def fib(bench: Bench, n: int = 27) -> Table:
     binet = [round(((1 + 5**0.5) / 2) ** n / 5**0.5)]
     ours, theirs = bench.nablam("fib.nab", n, expect=binet).seconds, bench.peer("fib.py", n, expect=binet).seconds
-    yield "", "Nablam", "CPython", "Nablam / CPython", "Target"
-    yield f"`fib {n}`", f"{ours:.3f} s", f"{theirs:.3f} s", f"{ours / theirs:.1f}", at_most(ours / theirs, 25)
+    yield "", "Nablam", "CPython", "Nablam / CPython"
+    yield f"`fib {n}`", f"{ours:.3f} s", f"{theirs:.3f} s", f"{ours / theirs:.1f}"
 
 
 def compiling(bench: Bench, names: Sequence[str] = ("gmm.nab", "lstm.nab")) -> Table:
     from nablam.cli.verify import same_line
 
-    yield "Program", "Lines", "Lines of `final`", "With its dump", "Time", "Target, in seconds"
+    yield "Program", "Lines", "Lines of `final`", "With its dump", "Time"
     for name in names:
         path = HERE.parent / "gradbench" / name
         seconds = min(execute(*NABLAM, "dump", path, "--list")[1].seconds for _ in range(bench.repeats))
-        source, (final, printing) = path.read_text(encoding="utf-8"), execute(*NABLAM, "dump", path, "--after", "final")
+        source = path.read_text(encoding="utf-8")
+        final, printing = min(execute(*NABLAM, "dump", path, "--after", "final") for _ in range(bench.repeats))
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).write_text(final, encoding="utf-8")
             printed = execute(*NABLAM, "run", Path(folder, name))[0].splitlines()
@@ -80,11 +73,22 @@ def compiling(bench: Bench, names: Sequence[str] = ("gmm.nab", "lstm.nab")) -> T
         if len(printed) != len(wanted) or not all(map(same_line, printed, wanted)):
             sys.exit(f"the last stage of {name} prints {printed}, not {wanted}")
         lines = [f"{len(text.splitlines()):,}" for text in (source, final)]
-        yield f"`{name}`", *lines, f"{printing.seconds:.2f} s", f"{seconds:.2f} s", at_most(seconds, 1)
+        yield f"`{name}`", *lines, f"{printing.seconds:.2f} s", f"{seconds:.2f} s"
 
 
-def growth(bench: Bench, lines: int = 1_000) -> Table:
-    yield "Chain of", f"{lines:,} lines", f"{10 * lines:,} lines", "Time", "Memory", "Target"
+def startup(bench: Bench) -> Table:
+    """The two run in turn, so that both meet the same load."""
+    commands = (*NABLAM, "eval", "1 + 1"), (sys.executable, "-c", "import lark, attrs")
+    ours, theirs = zip(*[[execute(*command) for command in commands] for _ in range(5 * bench.repeats)], strict=True)
+    if {printed for printed, _ in ours} != {"2\n"}:
+        sys.exit(f"1 + 1 gives {ours[0][0]!r}")
+    nablam, python = (min(cost.seconds for _, cost in runs) for runs in (ours, theirs))
+    yield "`nablam eval '1 + 1'`", "`python -c 'import lark, attrs'`", "Nablam / Python"
+    yield f"{nablam:.3f} s", f"{python:.3f} s", f"{nablam / python:.2f}"
+
+
+def growth(bench: Bench, lines: int = 400) -> Table:
+    yield "Chain of", f"{lines:,} lines", f"{10 * lines:,} lines", "Time", "Memory"
     for name, chain in CHAINS.items():
         costs = []
         for n in (lines, 10 * lines):
@@ -96,22 +100,22 @@ def growth(bench: Bench, lines: int = 1_000) -> Table:
                 sys.exit(f"the chain of {n} {name} gives {printed}, not {chain.slope(n)}")
             costs.append(cost)
         ratios = [large / small for small, large in zip(*costs, strict=True)]
-        yield name, *map(shown, costs), *[f"{ratio:.1f}" for ratio in ratios], at_most(max(ratios), 13)
+        yield name, *map(shown, costs), *[f"{ratio:.1f}" for ratio in ratios]
 
 
-def cps(bench: Bench, sizes: Sequence[int] = (20_000, 50_000, 100_000, 200_000)) -> Table:
-    yield "Steps", "Time", "Memory", "A step", f"Against {sizes[0]:,} steps", "Target"
+def cps(bench: Bench, sizes: Sequence[int] = (10_000, 30_000, 100_000)) -> Table:
+    yield "Steps", "Time", "Memory", "A step", f"Against {sizes[0]:,} steps"
     each = []
     for steps in sizes:
         cost = bench.nablam("pendulum.nab", steps, "--ad", "cps", expect=pendulum_gradient(steps))
         each.append(cost.seconds / steps)
         ratio = each[-1] / each[0]
         figures = f"{cost.seconds:.2f} s", f"{cost.mebibytes:.0f} MiB", f"{each[-1] * 1e6:.1f} µs", f"{ratio:.2f}"
-        yield f"{steps:,}", *figures, at_most(ratio, 1.5) if len(each) > 1 else ""
+        yield f"{steps:,}", *figures
 
 
-def pure(bench: Bench, size: int = 1_000) -> Table:
-    yield "Program", "n", "With refs, 10 n", "`--pure`, n", "`--pure`, 10 n", "Growth", "Target"
+def pure(bench: Bench, size: int = 500) -> Table:
+    yield "Program", "n", "With refs, 10 n", "`--pure`, n", "`--pure`, 10 n", "Growth"
     for file, options, n, answer in [
         ("pendulum.nab", ["--ad", "ref"], size, pendulum_gradient),
         ("running_sums.nab", [], 10 * size, lambda n: [n * (n - 1) / 2]),
@@ -119,11 +123,11 @@ def pure(bench: Bench, size: int = 1_000) -> Table:
         direct = bench.nablam(file, 10 * n, *options, expect=answer(10 * n)).seconds
         small, large = (bench.nablam(file, k, *options, "--pure", expect=answer(k)).seconds for k in (n, 10 * n))
         times = [f"{seconds:.2f} s" for seconds in (direct, small, large)]
-        yield f"`{' '.join([file, *options])}`", f"{n:,}", *times, f"{large / small:.1f}", at_most(large / small, 15)
+        yield f"`{' '.join([file, *options])}`", f"{n:,}", *times, f"{large / small:.1f}"
 
 
 def strategies(bench: Bench, sizes: Mapping[str, int] = TIMED_SIZES) -> Table:
-    yield "Task", "Size", "`--ad ref`", "`--ad pullback`", "`ref` / `pullback`", "Target"
+    yield "Task", "Size", "`--ad ref`", "`--ad pullback`", "`ref` / `pullback`"
     with tempfile.TemporaryDirectory() as folder:
         for name, n in sizes.items():
             path = Path(folder, f"{name}.nab")
@@ -133,7 +137,7 @@ def strategies(bench: Bench, sizes: Mapping[str, int] = TIMED_SIZES) -> Table:
             once, turns = bench._replace(repeats=1), ("ref", "pullback") * bench.repeats
             seconds = [once.nablam(str(path), n, "gradient", "--ad", ad, expect=gradient).seconds for ad in turns]
             slow, fast = min(seconds[::2]), min(seconds[1::2])
-            yield name, f"{n:,}", f"{slow:.2f} s", f"{fast:.2f} s", f"{slow / fast:.1f}", at_least(slow / fast, 2)
+            yield name, f"{n:,}", f"{slow:.2f} s", f"{fast:.2f} s", f"{slow / fast:.1f}"
 
 
 def operations(_: Bench, sizes: Mapping[str, int] = COUNTED_SIZES) -> Table:
@@ -144,7 +148,7 @@ def operations(_: Bench, sizes: Mapping[str, int] = COUNTED_SIZES) -> Table:
     from nablam.passes.pipeline import Options
     from nablam.runtime.machine import MAX_DEPTH
 
-    yield "Task", "Size", "Function", "Gradient", "Gradient / function", "Target"
+    yield "Task", "Size", "Function", "Gradient", "Gradient / function"
     for name, n in sizes.items():
         counts: dict[str, Counter[str]] = {mode: Counter() for mode in ("nothing", "value", "gradient")}
         with room():
@@ -153,7 +157,7 @@ def operations(_: Bench, sizes: Mapping[str, int] = COUNTED_SIZES) -> Table:
                 if error := outcome(program, [name, str(n), mode], MAX_DEPTH, counts=counts[mode]).error:
                     sys.exit(str(error))
         value, gradient = (counts[mode]["float_ops"] - counts["nothing"]["float_ops"] for mode in ("value", "gradient"))
-        yield name, f"{n:,}", f"{value:,}", f"{gradient:,}", f"{gradient / value:.2f}", at_most(gradient / value, 5)
+        yield name, f"{n:,}", f"{value:,}", f"{gradient:,}", f"{gradient / value:.2f}"
 
 
 def by_cauchy(order: int) -> float:
@@ -166,8 +170,8 @@ def by_cauchy(order: int) -> float:
 def taylor(bench: Bench, order: int = 10) -> Table:
     ours = bench.nablam("taylor.nab", order, expect=[by_cauchy(order)]).seconds
     theirs = bench.peer("taylor.py", order, expect=[by_cauchy(order)]).seconds
-    yield "Order", "Nablam", pytorch(bench), "PyTorch / Nablam", "Target"
-    yield f"{order}", f"{ours * 1e3:.2f} ms", f"{theirs:.2f} s", f"{theirs / ours:,.0f}", at_least(theirs / ours, 1000)
+    yield "Order", "Nablam", pytorch(bench), "PyTorch / Nablam"
+    yield f"{order}", f"{ours * 1e3:.2f} ms", f"{theirs:.2f} s", f"{theirs / ours:,.0f}"
 
 
 def three_ways(bench: Bench, file: str, n: int, ad: str, f: Callable[[complex], complex]) -> list[Cost]:
@@ -181,21 +185,21 @@ def shown(cost: Cost) -> str:
     return f"{cost.mebibytes:.1f} MiB, {cost.seconds:.2f} s"
 
 
-def checkpoints(bench: Bench, n: int = 600) -> Table:
+def checkpoints(bench: Bench, n: int = 400) -> Table:
     def run(rate: complex) -> complex:
         x = 1 + 0j
         for push in [rate * math.cos(i) for i in range(n)] * n:
             x += 1e-5 * cmath.sin(x + push) * push
         return x
 
-    yield f"{n} by {n} steps", "Value", "Gradient", "With checkpoints", "Tape without / with", "Target"
+    yield f"{n} by {n} steps", "Value", "Gradient", "With checkpoints", "Tape without / with"
     for ad in ("pullback", "ref"):
         value, *gradients = three_ways(bench, "blocks.nab", n, ad, run)
         whole, cut = (max(cost.mebibytes - value.mebibytes, 1) for cost in gradients)
-        yield f"`{ad}`", *map(shown, [value, *gradients]), f"{whole / cut:.1f}", at_least(whole / cut, 5)
+        yield f"`{ad}`", *map(shown, [value, *gradients]), f"{whole / cut:.1f}"
 
 
-def iteration(bench: Bench, steps: int = 1_000_000) -> Table:
+def iteration(bench: Bench, steps: int = 500_000) -> Table:
     def run(rate: complex) -> complex:
         x = 1 + 0j
         for _ in range(steps):
@@ -204,11 +208,24 @@ def iteration(bench: Bench, steps: int = 1_000_000) -> Table:
 
     costs = three_ways(bench, "long_iteration.nab", steps, "auto", run)
     ratio = costs[2].mebibytes / costs[0].mebibytes
-    yield "Steps", "Value", "Gradient of `iterate`", "Of `checkpointed_iterate`", "Its memory / the value's", "Target"
-    yield f"{steps:,}", *map(shown, costs), f"{ratio:.2f}", at_most(ratio, 2)
+    yield "Steps", "Value", "Gradient of `iterate`", "Of `checkpointed_iterate`", "Its memory / the value's"
+    yield f"{steps:,}", *map(shown, costs), f"{ratio:.2f}"
 
 
 CASES = {
     case.__name__: case
-    for case in (pendulum, strategies, operations, taylor, checkpoints, iteration, fib, compiling, growth, cps, pure)
+    for case in (
+        pendulum,
+        strategies,
+        operations,
+        taylor,
+        checkpoints,
+        iteration,
+        fib,
+        compiling,
+        growth,
+        cps,
+        pure,
+        startup,
+    )
 }

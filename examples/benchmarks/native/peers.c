@@ -1,5 +1,5 @@
 /* Each task in plain C, and its derivative by hand. Every entry takes the task's sizes and its inputs, one after the
-   other, writes the floats of its result to `out`, and returns their number. */
+   other, writes the floats of its result to `out`, and returns their number. Enzyme reads this file as C++. */
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #define EACH(i, n) for (long i = 0; i < (n); i++)
 #define PI 3.141592653589793
 
-static double *doubles(long n) { return malloc(n * sizeof(double)); }
+static double *doubles(long n) { return (double *)malloc(n * sizeof(double)); }
 static void zero(double *a, long n) { memset(a, 0, n * sizeof(double)); }
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
@@ -275,7 +275,7 @@ ENTRY(lstm) { return *out = read_sequence(size, in, NULL, NULL), 1; }
 ENTRY(lstm_derivative) {
     long layers = size[0], steps = size[1] - 1, b = size[2];
     const double *extra = in + 8 * layers * b, *sequence = extra + 3 * b + 2 * layers * b;
-    Cell *tape = malloc(steps * layers * b * sizeof(Cell));
+    Cell *tape = (Cell *)malloc(steps * layers * b * sizeof(Cell));
     double *d_logits = doubles(steps * b), *d_extra = out + 8 * layers * b, d_state[2 * layers][b], d_x[b];
     read_sequence(size, in, tape, d_logits);
     zero(out, (8 * layers + 3) * b), zero(*d_state, 2 * layers * b);
@@ -377,7 +377,7 @@ ENTRY(pendulum_derivative) {
 typedef struct Tree { struct Tree *left, *right; double value; } Tree;
 
 static Tree *grow(const double *leaves, long n) {
-    Tree *tree = malloc(sizeof(Tree));
+    Tree *tree = (Tree *)malloc(sizeof(Tree));
     long left = (n + 2) / 3;
     *tree = n == 1 ? (Tree){NULL, NULL, *leaves} : (Tree){grow(leaves, left), grow(leaves + left, n - left), 0};
     return tree;
@@ -420,7 +420,7 @@ static inline void sweep(long n, double *restrict u, double *restrict tape) {
 
 ENTRY(stencil) {
     long n = size[0];
-    double *u = memcpy(doubles(n * n), in, n * n * sizeof(double)), total = 0;
+    double *u = (double *)memcpy(doubles(n * n), in, n * n * sizeof(double)), total = 0;
     EACH(s, size[1]) sweep(n, u, NULL);
     EACH(i, n * n) total += u[i] * u[i];
     return free(u), *out = total, 1;
@@ -477,3 +477,43 @@ static inline double classify(const long *size, const double *in, double *restri
 
 ENTRY(network) { long count; return *out = classify(size, in, NULL, &count), 1; }
 ENTRY(network_derivative) { long count; return classify(size, in, out, &count), count; }
+
+/* ---- attention and logistic ---- */
+
+ENTRY(attention_derivative) {
+    long n = size[0], d = size[1];
+    const double *k = in + n * d, *v = k + n * d;
+    double *d_k = out + n * d, *d_v = d_k + n * d, scale = 1 / sqrt(d), score[n], share[n], mean[d];
+    zero(out, 3 * n * d);
+    EACH(i, n) {
+        EACH(j, n) {
+            double total = 0;
+            EACH(c, d) total += in[i * d + c] * k[j * d + c];
+            score[j] = scale * total;
+        }
+        softmax(score, n, share), zero(mean, d);
+        EACH(j, n) EACH(c, d) mean[c] += share[j] * v[j * d + c];
+        double square = 0;
+        EACH(c, d) square += mean[c] * mean[c];
+        EACH(j, n) {
+            double along = 0;
+            EACH(c, d) along += mean[c] * v[j * d + c], d_v[j * d + c] += 2 * share[j] * mean[c];
+            double by = 2 * scale * share[j] * (along - square);
+            EACH(c, d) out[i * d + c] += by * k[j * d + c], d_k[j * d + c] += by * in[i * d + c];
+        }
+    }
+    return 3 * n * d;
+}
+
+ENTRY(logistic_derivative) {
+    long n = size[0], d = size[1];
+    const double *x = in + d, *y = x + n * d;
+    zero(out, d);
+    EACH(i, n) {
+        double z = 0;
+        EACH(j, d) z += x[i * d + j] * (in[j] - 0.5);
+        double by = sigmoid(z) - y[i];
+        EACH(j, d) out[j] += by * x[i * d + j];
+    }
+    return d;
+}

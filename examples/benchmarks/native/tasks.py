@@ -10,7 +10,10 @@ GRADBENCH = HERE.parent.parent / "gradbench"
 
 
 class Task(NamedTuple):
-    """`inputs` gives each input's name and shape, in the order in which they are drawn. The rest is Nablam."""
+    """`inputs` gives each input's name and shape, in the order in which they are drawn. The rest is Nablam.
+
+    A task that is `called` from Python names two functions of its file, which take the inputs as NumPy's arrays.
+    """
 
     file: Path
     sizes: dict[str, int]
@@ -18,6 +21,12 @@ class Task(NamedTuple):
     function: str
     derivative: str
     setup: str = ""
+    called: bool = False
+
+    @property
+    def kind(self) -> str:
+        """What the peers call it."""
+        return self.file.stem
 
     def source(self, work: str) -> str:
         definitions = self.file.read_text(encoding="utf-8").partition("(* ---- check ---- *)")[0]
@@ -51,66 +60,109 @@ def noise(count: int) -> Any:
     return scramble(scramble(i) + i) / 10000019
 
 
-TASKS = {
-    "llsq": Task(GRADBENCH / "llsq.nab", {"n": 4096, "m": 128}, {"x": (128,)}, "primal x n", "gradient x n"),
-    "lse": Task(GRADBENCH / "lse.nab", {"n": 160_000}, {"x": (160_000,)}, "primal x", "gradient x"),
-    "det": Task(GRADBENCH / "det.nab", {"ell": 9}, {"a": (81,)}, "primal a ell", "gradient a ell"),
-    # GradBench differentiates the last component alone, which at this size is zero, like its whole gradient.
-    "ode": Task(
-        GRADBENCH / "ode.nab",
-        {"n": 10_000, "s": 100},
-        {"x": (10_000,)},
-        "sum (primal x s)",
-        "grad (fun x -> sum (primal x s)) x",
-    ),
-    "kmeans": Task(
-        GRADBENCH / "kmeans.nab",
-        {"k": 100, "n": 10_000, "d": 16},
-        {"points": (10_000, 16), "centroids": (100, 16)},
-        "cost points centroids",
-        "dir points centroids",
-    ),
-    "gmm": Task(
-        GRADBENCH / "gmm.nab",
-        {"d": 20, "k": 25, "n": 1000},
-        {"x": (1000, 20), "alpha": (25,), "mu": (25, 20), "q": (25, 20), "l": (25, 190)},
-        "objective d k n x 0 1.0 alpha mu q l",
-        "jacobian d k n x 0 1.0 alpha mu q l",
-    ),
-    "lstm": Task(
-        GRADBENCH / "lstm.nab",
-        {"layers": 4, "length": 1024, "width": 14},
-        {"main": (8, 56), "extra": (3, 14), "state": (8, 14), "sequence": (1024, 14)},
-        "objective main extra state sequence",
-        "jacobian main extra state sequence",
-    ),
+def llsq(n: int, m: int) -> Task:
+    return Task(GRADBENCH / "llsq.nab", {"n": n, "m": m}, {"x": (m,)}, "primal x n", "gradient x n")
+
+
+def lse(n: int) -> Task:
+    return Task(GRADBENCH / "lse.nab", {"n": n}, {"x": (n,)}, "primal x", "gradient x")
+
+
+def det(ell: int) -> Task:
+    return Task(GRADBENCH / "det.nab", {"ell": ell}, {"a": (ell * ell,)}, "primal a ell", "gradient a ell")
+
+
+def ode(n: int, s: int) -> Task:
+    """GradBench differentiates the last component alone, which at these sizes is zero, like its whole gradient."""
+    total = "sum (primal x s)"
+    return Task(GRADBENCH / "ode.nab", {"n": n, "s": s}, {"x": (n,)}, total, f"grad (fun x -> {total}) x")
+
+
+def kmeans(k: int, n: int, d: int) -> Task:
+    sizes, inputs = {"k": k, "n": n, "d": d}, {"points": (n, d), "centroids": (k, d)}
+    return Task(GRADBENCH / "kmeans.nab", sizes, inputs, "cost points centroids", "dir points centroids")
+
+
+def gmm(d: int, k: int, n: int) -> Task:
+    inputs = {"x": (n, d), "alpha": (k,), "mu": (k, d), "q": (k, d), "l": (k, d * (d - 1) // 2)}
+    given = "d k n x 0 1.0 alpha mu q l"
+    return Task(GRADBENCH / "gmm.nab", {"d": d, "k": k, "n": n}, inputs, f"objective {given}", f"jacobian {given}")
+
+
+def lstm(layers: int, length: int, width: int) -> Task:
+    sizes, given = {"layers": layers, "length": length, "width": width}, "main extra state sequence"
+    shapes = [(2 * layers, 4 * width), (3, width), (2 * layers, width), (length, width)]
+    inputs = dict(zip(given.split(), shapes, strict=True))
+    return Task(GRADBENCH / "lstm.nab", sizes, inputs, f"objective {given}", f"jacobian {given}")
+
+
+def pendulum(steps: int) -> Task:
+    at = "(1.0 + x.(0), 9.81 + x.(1))"
+    return Task(HERE / "pendulum.nab", {"steps": steps}, {"x": (2,)}, f"swing steps {at}", f"grad (swing steps) {at}")
+
+
+def tree(n: int) -> Task:
+    return Task(HERE / "tree.nab", {"n": n}, {"leaves": (n,)}, "blend t", "grad blend t", "let t = grow leaves 0 n")
+
+
+def stencil(n: int, sweeps: int) -> Task:
+    sizes = {"n": n, "sweeps": sweeps}
+    return Task(HERE / "stencil.nab", sizes, {"u": (n, n)}, "relax sweeps u", "grad (relax sweeps) u")
+
+
+def network(n: int, inputs: int, hidden: int, classes: int) -> Task:
+    sizes = {"n": n, "inputs": inputs, "hidden": hidden, "classes": classes}
+    shapes: dict[str, tuple[int, ...]] = {"x": (n, inputs)}
+    for k, (rows, columns) in enumerate([(hidden, inputs), (hidden, hidden), (classes, hidden)], 1):
+        shapes |= {f"w{k}": (rows, columns), f"b{k}": (rows,)}
+    setup = "let weights = map_floats (fun w -> 0.5 * w - 0.25) ((w1, b1), (w2, b2), (w3, b3))"
+    return Task(HERE / "network.nab", sizes, shapes, "loss x weights", "grad (loss x) weights", setup)
+
+
+def attention(n: int, d: int) -> Task:
+    return Task(HERE / "attention.nab", {"n": n, "d": d}, dict.fromkeys("qkv", (n, d)), "loss", "gradient", called=True)
+
+
+def logistic(n: int, d: int) -> Task:
+    inputs = {"w": (d,), "x": (n, d), "y": (n,)}
+    return Task(HERE / "logistic.nab", {"n": n, "d": d}, inputs, "loss", "gradient", called=True)
+
+
+MAIN = {
+    "llsq": llsq(4096, 128),
+    "lse": lse(160_000),
+    "det": det(9),
+    "ode": ode(10_000, 100),
+    "kmeans": kmeans(100, 10_000, 16),
+    "gmm": gmm(20, 25, 1000),
+    "lstm": lstm(4, 1024, 14),
     # These two are searches by nested derivatives, and have no function to time alone.
     "particle": Task(GRADBENCH / "particle.nab", {"w": 0}, {}, "", "rr (float w)"),
     "saddle": Task(GRADBENCH / "saddle.nab", {"at": 1}, {}, "", "rr (float at, float at)"),
-    "pendulum": Task(
-        HERE / "pendulum.nab",
-        {"steps": 10_000_000},
-        {"x": (2,)},
-        "swing steps (1.0 + x.(0), 9.81 + x.(1))",
-        "grad (swing steps) (1.0 + x.(0), 9.81 + x.(1))",
-    ),
-    "tree": Task(
-        HERE / "tree.nab",
-        {"n": 1_000_000},
-        {"leaves": (1_000_000,)},
-        "blend t",
-        "grad blend t",
-        "let t = grow leaves 0 n",
-    ),
-    "stencil": Task(
-        HERE / "stencil.nab", {"n": 200, "sweeps": 25}, {"u": (200, 200)}, "relax sweeps u", "grad (relax sweeps) u"
-    ),
-    "network": Task(
-        HERE / "network.nab",
-        {"n": 256, "inputs": 32, "hidden": 64, "classes": 10},
-        {"x": (256, 32), "w1": (64, 32), "b1": (64,), "w2": (64, 64), "b2": (64,), "w3": (10, 64), "b3": (10,)},
-        "loss x weights",
-        "grad (loss x) weights",
-        "let weights = map_floats (fun w -> 0.5 * w - 0.25) ((w1, b1), (w2, b2), (w3, b3))",
-    ),
+    "pendulum": pendulum(10_000_000),
+    "tree": tree(1_000_000),
+    "stencil": stencil(200, 25),
+    "network": network(256, 32, 64, 10),
 }
+# Of these only the derivatives are timed.
+OTHERS = {
+    "llsq-small": llsq(512, 8),
+    "llsq-large": llsq(16_384, 512),
+    "lse-small": lse(5000),
+    "lse-large": lse(1_280_000),
+    "ode-small": ode(10, 1000),
+    "ode-large": ode(100_000, 30),
+    "kmeans-small": kmeans(10, 1000, 2),
+    "kmeans-large": kmeans(200, 10_000, 64),
+    "gmm-small": gmm(2, 5, 1000),
+    "gmm-large": gmm(64, 25, 1000),
+    "lstm-small": lstm(2, 256, 4),
+    "lstm-large": lstm(2, 256, 256),
+    "stencil-small": stencil(20, 25),
+    "stencil-large": stencil(600, 10),
+    "network-small": network(256, 4, 8, 3),
+    "network-large": network(256, 256, 512, 10),
+    "attention": attention(256, 64),
+    "logistic": logistic(10_000, 100),
+}
+TASKS = MAIN | OTHERS

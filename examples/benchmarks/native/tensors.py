@@ -13,7 +13,7 @@ import numpy
 class Jax:
     """Everything is compiled as a whole, loops included."""
 
-    TASKS = "llsq lse det ode kmeans gmm lstm particle saddle pendulum stencil network".split()  # noqa: SIM905
+    TASKS = "llsq lse det ode kmeans gmm lstm particle saddle pendulum stencil network attention logistic".split()  # noqa: SIM905
 
     def __init__(self) -> None:
         import jax
@@ -21,6 +21,7 @@ class Jax:
         jax.config.update("jax_enable_x64", True)
         self.jax, self.xp, self.version = jax, jax.numpy, jax.__version__
         self.grad, self.jvp, self.sigmoid, self.logsumexp = jax.grad, jax.jvp, jax.nn.sigmoid, jax.nn.logsumexp
+        self.softmax, self.softplus = jax.nn.softmax, jax.nn.softplus
 
     def fold(self, step: Any, state: Any, items: Any) -> Any:
         """`items` is an array, or a number of turns."""
@@ -36,7 +37,7 @@ class Jax:
 class PyTorch:
     """Eager. The tasks that are left out are loops over scalars, which would take it many minutes."""
 
-    TASKS = "llsq lse det ode kmeans gmm lstm network".split()  # noqa: SIM905
+    TASKS = "llsq lse det ode kmeans gmm lstm network attention logistic".split()  # noqa: SIM905
 
     def __init__(self) -> None:
         import torch
@@ -45,6 +46,7 @@ class PyTorch:
         torch.set_default_dtype(torch.float64)
         self.xp, self.version = torch, torch.__version__
         self.sigmoid, self.logsumexp = torch.sigmoid, torch.logsumexp
+        self.softmax, self.softplus = torch.softmax, torch.nn.functional.softplus
 
     def grad(self, function: Any, argnums: tuple[int, ...] = (0,)) -> Any:
         def gradient(*inputs: Any) -> Any:
@@ -259,3 +261,18 @@ def network(f: Any, n: int, inputs: int, hidden: int, classes: int) -> Any:
         return lambda x, *weights: function(x, *[0.5 * w - 0.25 for w in weights])
 
     return centred(loss), centred(f.grad(loss, (1, 2, 3, 4, 5, 6)))
+
+
+def attention(f: Any, n: int, d: int) -> Any:
+    def loss(q: Any, k: Any, v: Any) -> Any:
+        return ((f.softmax(q @ k.T / math.sqrt(d), 1) @ v) ** 2).sum()
+
+    return loss, f.grad(loss, (0, 1, 2))
+
+
+def logistic(f: Any, n: int, d: int) -> Any:
+    def loss(w: Any, x: Any, y: Any) -> Any:
+        z = x @ (w - 0.5)
+        return (f.softplus(z) - y * z).sum()
+
+    return loss, f.grad(loss)
