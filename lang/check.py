@@ -92,7 +92,7 @@ class _Checker:
             self.functions(operator.functions, binding.blocks)
             return result == UNIT and not types
         blocks = [self.block(block) for block in binding.blocks]
-        if blocks and not isinstance(operator, c.If | c.Match | c.For | c.While | c.Generate):
+        if blocks and not isinstance(operator, c.If | c.Match | c.Loop | c.While | c.Generate | c.Try | c.Region):
             return False
         variants = self.program.variants
         match operator:
@@ -123,8 +123,18 @@ class _Checker:
                 return covers and blocks == [
                     (() if t is None else self.program.fields(types[0], t), result) for t in tags
                 ]
-            case c.For(step):
-                return types == [INT, INT] and blocks == [((INT,), UNIT)] and result == UNIT and abs(step) == 1
+            case c.Loop(step):
+                states = types[2:]
+                counts = types[:2] == [INT, INT] and abs(step) == 1 and isinstance(operator, c.For) == (not states)
+                return counts and blocks == [((INT, *states), result)] and result == tuple_of(states)
+            case c.Try():
+                value = blocks[0][1] if blocks else UNIT
+                return not types and blocks == [((), value), ((value,), result), ((Type("exn"),), result)]
+            case c.Region(name):
+                if name in ("#track", "#adjoint"):
+                    return types == [result] == [array_of(FLOAT)] and blocks == [((), result)]
+                known = name in ("#run", "#plain") or (name == "#defer" and result == UNIT)
+                return known and not types and blocks == [((), result)]
             case c.While():
                 return not types and blocks == [((), BOOL), ((), UNIT)] and result == UNIT
             case c.Generate():

@@ -72,6 +72,11 @@ class Prim:
 
 
 @frozen
+class Chosen(Prim):
+    """A derivative call that the running pass `ad` is to remove."""
+
+
+@frozen
 class MakeTuple:
     """A tuple of the arguments, which are at least two."""
 
@@ -134,10 +139,19 @@ class Match:
 
 
 @frozen
-class For:
-    """The block for each index from the first argument to the second, going by `step`, 1 or -1."""
+class Loop:
+    """The block for each index from the first argument to the second, going by `step`, 1 or -1.
+
+    It carries *states* from turn to turn. The arguments after the bounds are their first values, and the parameters
+    after the index their current ones. The block gives their next values and the loop their last, packed.
+    """
 
     step: int
+
+
+@frozen
+class For(Loop):
+    """A loop with no state."""
 
 
 @frozen
@@ -150,9 +164,30 @@ class Generate:
     """A new array of the argument's size. The block gives the item for each index in turn."""
 
 
+@frozen
+class Try:
+    """The first block. Its value goes to the second, and an exception that it raises to the third."""
+
+
+@frozen
+class Region:
+    """A marker of `ad` around a block, whose value it gives. Like the markers among the primitives, it never runs.
+
+    `#run` is a forward pass, and then what that has put off by `#defer`, last first. `#plain` is code that the
+    derivative call does not differentiate. So are `#track` and `#adjoint`, which also promise that their value is
+    their argument, an array of floats, with the marker of that name applied to each item.
+    """
+
+    name: str
+
+    @property
+    def is_plain(self) -> bool:
+        return self.name not in ("#run", "#defer")
+
+
 Operator = (
     Prim | MakeTuple | MakeArray | Field | Construct | Call | Closure | Apply
-    | Define | If | Match | For | While | Generate
+    | Define | If | Match | Loop | While | Generate | Try | Region
 )  # fmt: skip
 
 
@@ -181,13 +216,15 @@ class Block:
 class Program:
     """Closed functions and a main block. Only the REPL gives `main` parameters: the values of earlier entries.
 
-    `notes` are what the pass that made the program has to say about it, in its dump.
+    `notes` are what the pass that made the program has to say about it, in its dump. Between the steps of `ad`,
+    `active` has the variables that hold a float which depends on the input of a derivative call.
     """
 
     variants: Variants
     functions: dict[Function, Block]
     main: Block
     notes: tuple[str, ...] = ()
+    active: Collection[Var] = ()
 
     @property
     def bodies(self) -> list[Block]:
@@ -202,7 +239,7 @@ def function_for(name: str, body: Block, span: Span = NOWHERE, origin: str = "")
 
 
 def is_loop(binding: Binding) -> bool:
-    return isinstance(binding.operator, For | While | Generate)
+    return isinstance(binding.operator, Loop | While | Generate)
 
 
 def walk(*blocks: Block) -> Iterator[Binding]:

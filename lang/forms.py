@@ -1,7 +1,8 @@
 """The forms that some pass removes. A pass's contract says which it cannot take, and which it does not leave."""
 
 from nablam.lang import core as c
-from nablam.lang.primitives import BARRIERS, CONTROL
+from nablam.lang.effects import stores_in
+from nablam.lang.primitives import BARRIERS, CONTROL, EXCEPTIONS, MARKERS
 from nablam.lang.types import Type, holding
 
 
@@ -11,15 +12,23 @@ def operands(program: c.Program) -> dict[c.Atom, c.Binding]:
     return {b.target: b for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure) and b.target in taken}
 
 
+def is_marker(binding: c.Binding) -> bool:
+    operator = binding.operator
+    return isinstance(operator, c.Region | c.Chosen) or (isinstance(operator, c.Prim) and operator.name in MARKERS)
+
+
 def forms(program: c.Program) -> set[str]:
     primitives, allowed = c.primitives_in(*program.bodies), operands(program)
     types = {variable.type for variable in c.variables(*program.bodies) if variable not in allowed}
+    written_arrays = any(write.arguments[0].type.name != "ref" for write in stores_in(*program.bodies))
     present = {
         "shift": bool(primitives & CONTROL),
+        "exception": any(b.operator == c.Try() for b in c.walk(*program.bodies)) or bool(primitives & EXCEPTIONS),
         "local function": any(isinstance(binding.operator, c.Define) for binding in c.walk(*program.bodies)),
         "function value": any(map(holding(program.variants, "->"), types)),
         "derivative": bool(primitives & BARRIERS),
-        "cell besides the store": ".()<-" in primitives or not _has_only_a_store(program, types),
+        "marker": any(map(is_marker, c.walk(*program.bodies))),
+        "cell besides the store": written_arrays or not _has_only_a_store(program, types),
         "ref": any(map(holding(program.variants, "ref"), types)),
     }
     return {form for form, found in present.items() if found}

@@ -81,6 +81,20 @@ class Builder:
         blocks = self.build(then), self.build(otherwise)
         return self.emit(c.If(), [condition], blocks[0].result.type, blocks)
 
+    def several(
+        self, operator: c.Operator, arguments: Sequence[Atom], blocks: Sequence[Block], names: Sequence[str]
+    ) -> list[Atom]:
+        """Emit a loop or a branch that gives one value for each name."""
+        if len(names) == 1:
+            return [self.emit(operator, arguments, blocks[-1].result.type, blocks, names[0])]
+        whole = self.emit(operator, arguments, blocks[-1].result.type, blocks)
+        return [self.field(whole, index, name) for index, name in enumerate(names)]
+
+    def carrying(self, step: int, ends: Sequence[Atom], initial: Sequence[Atom], turn: Block) -> list[Atom]:
+        """The last values of the states of a loop."""
+        names = [state.name for state in turn.parameters[1:]]
+        return self.several(c.Loop(step) if initial else c.For(step), [*ends, *initial], [turn], names)
+
     def cases(self, scrutinee: Atom, variants: Variants, case: Callable[[int, Sequence[Var]], Atom]) -> Atom:
         """A match with a block for every tag, which `case` builds from the tag and the fields."""
         variant, blocks = variants[scrutinee.type.name], []

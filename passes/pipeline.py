@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from nablam.lang.check import check
 from nablam.lang.core import Program, primitives_in
@@ -15,9 +15,12 @@ from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import BARRIERS, CONTROL
 from nablam.lang.show.listing import Stage
 from nablam.passes.ad import differentiate
+from nablam.passes.ad.activity import with_active_marked
 from nablam.passes.cps import convert_to_cps
 from nablam.passes.defun import defunctionalize
 from nablam.passes.lift import lift_lambdas
+from nablam.passes.loops.counted import find_loops, has_counted_recursion
+from nablam.passes.loops.promote import has_local_refs, promote_refs
 from nablam.passes.lower.anf import to_anf
 from nablam.passes.lower.derive import derive, is_derived
 from nablam.passes.lower.mono import monomorphise
@@ -28,11 +31,15 @@ from nablam.passes.simplify import simplify
 
 @frozen
 class Options:
-    """With `trap_nan`, generated arithmetic is not shared between places, so that each operation has its own."""
+    """With `trap_nan`, generated arithmetic is not shared between places, so that each operation has its own.
+
+    The functions that are called `trace`, or were made from one that is, are not inlined.
+    """
 
     ad: str = "auto"
     pure: bool = False
     trap_nan: bool = False
+    trace: str = ""
 
 
 @frozen
@@ -40,15 +47,20 @@ class Pass:
     """One rewrite. `wanted` says whether it has anything to do.
 
     `needs` lists the forms that its input must be without, and `absent` those that its result is without. A pass
-    takes the core IR unless `takes` says otherwise.
+    takes the core IR unless `takes` says otherwise. One that goes in steps may give the program after each of them,
+    with a name and what it does. The last is its result. `about` says what it does. A plugin's pass may ask for a
+    place `before` or `after` another.
     """
 
     name: str
-    run: Callable[[Any, Options], Stage]
+    run: Callable[[Any, Options], Stage | Iterator[tuple[str, str, Program]]]
     needs: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     wanted: Callable[[Any, Options], bool] = lambda program, options: True
     takes: type = Program
+    about: str = ""
+    before: str = ""
+    after: str = ""
 
 
 def _uses(primitives: frozenset[str]) -> Callable[[Program, Options], bool]:
@@ -66,25 +78,97 @@ FINAL = (*FIRST_ORDER, "derivative")
 ONE_REF = (*FINAL, "cell besides the store")
 
 PIPELINE = [
-    Pass("mono", lambda typed, _: monomorphise(typed), takes=Typed),
+    Pass(
+        "mono",
+        lambda typed, _: monomorphise(typed),
+        takes=Typed,
+        about="Copies each definition for each type that it is used at.",
+    ),
     # Before anything renames a constructor that `show` prints.
-    Pass("derive", lambda tree, _: derive(tree), takes=s.Tree),
-    Pass("anf", lambda tree, _: to_anf(tree), needs=("type-directed primitive",), takes=s.Tree),
+    Pass(
+        "derive",
+        lambda tree, _: derive(tree),
+        takes=s.Tree,
+        about="Writes printing, comparison and `flatten` as ordinary code for each type.",
+    ),
+    Pass(
+        "anf",
+        lambda tree, _: to_anf(tree),
+        needs=("type-directed primitive",),
+        takes=s.Tree,
+        about="Names every intermediate value, in the order of evaluation.",
+    ),
     # Before `defun`, which then turns the continuations into data.
-    Pass("cps", lambda program, _: convert_to_cps(program), absent=DIRECT, wanted=_uses(CONTROL)),
-    Pass("lift", lambda program, _: lift_lambdas(program, closures=True), absent=("local function",)),
-    Pass("defun", lambda program, _: defunctionalize(program), needs=LIFTED, absent=FIRST_ORDER),
+    Pass(
+        "cps",
+        lambda program, _: convert_to_cps(program),
+        absent=DIRECT,
+        wanted=_uses(CONTROL),
+        about="Gives each function that can meet a `shift` its continuation.",
+    ),
+    Pass(
+        "lift",
+        lambda program, _: lift_lambdas(program, closures=True),
+        absent=("local function",),
+        about="Moves every function to the top level, with its captures as parameters.",
+    ),
+    Pass(
+        "defun",
+        lambda program, _: defunctionalize(program),
+        needs=LIFTED,
+        absent=FIRST_ORDER,
+        about="Turns closures into data, and unknown calls into a match on it.",
+    ),
     # Before `ad`, which then has less to copy.
-    Pass("simplify", lambda program, _: simplify(program), needs=FIRST_ORDER, absent=FIRST_ORDER),
+    Pass(
+        "simplify",
+        lambda program, _: simplify(program),
+        needs=FIRST_ORDER,
+        absent=FIRST_ORDER,
+        about="Inlines, folds constants, and drops what is dead.",
+    ),
+    Pass(
+        "promote",
+        lambda program, _: promote_refs(program),
+        needs=FIRST_ORDER,
+        absent=FIRST_ORDER,
+        wanted=lambda program, _: has_local_refs(program),
+        about="Turns the refs that never leave their function into variables.",
+    ),
+    # After `promote`, since a `while` loop without its refs may count. Before `ad`, which reverses a loop as a loop.
+    Pass(
+        "loops",
+        lambda program, _: find_loops(program),
+        needs=FIRST_ORDER,
+        absent=FIRST_ORDER,
+        wanted=lambda program, _: has_counted_recursion(program),
+        about="Turns recursion that counts into `for` loops that carry values.",
+    ),
     Pass(
         "ad",
         lambda program, options: differentiate(program, options.ad, options.trap_nan),
         needs=FIRST_ORDER,
+        absent=("marker",),
         wanted=_uses(BARRIERS),
+        about="Replaces the innermost derivative calls by ordinary code.",
     ),
     # After `ad`, whose own cells must go too.
-    Pass("oneref", lambda program, _: merge_refs(program), needs=FINAL, absent=ONE_REF, wanted=_pure),
-    Pass("store", lambda program, _: pass_the_store(program), needs=ONE_REF, absent=(*ONE_REF, "ref"), wanted=_pure),
+    Pass(
+        "oneref",
+        lambda program, _: merge_refs(program),
+        needs=FINAL,
+        absent=ONE_REF,
+        wanted=_pure,
+        about="Moves every ref and written array into one store.",
+    ),
+    Pass(
+        "store",
+        lambda program, _: pass_the_store(program),
+        needs=ONE_REF,
+        absent=(*ONE_REF, "ref"),
+        wanted=_pure,
+        about="Passes the store in and out of functions, so that no ref is left.",
+    ),
 ]
 
 # `ad` leaves closures, and perhaps shifts and outer derivative calls, so after it the pipeline goes back.
@@ -92,6 +176,7 @@ GOES_BACK = {"ad": "cps"}
 
 REMOVED_BY = {
     "type-directed primitive": "derive",
+    "exception": "exceptions",
     "shift": "cps",
     "local function": "lift",
     "function value": "defun",
@@ -106,23 +191,42 @@ class Step(NamedTuple):
     program: Stage
     made_by: Pass | None = None
 
+    @property
+    def runs(self) -> bool:
+        """A step of `ad` that still has markers can be checked and read, but not run."""
+        return not (isinstance(self.program, Program) and "marker" in forms(self.program))
 
-def stages(program: Stage, options: Options, passes: Sequence[Pass] | None = None) -> Iterator[Step]:
+
+def stages(
+    program: Stage,
+    options: Options,
+    passes: Sequence[Pass] | None = None,
+    steps: bool = False,
+    pipeline: Sequence[Pass] = PIPELINE,
+) -> Iterator[Step]:
     """The program as written, and then after each pass. A pass's second run is called `lift.2`, and so on.
 
-    Each of `passes` runs once, in order, wanted or not. Without them, the pipeline runs.
+    Each of `passes` runs once, in order, wanted or not. Without them, the pipeline runs. With `steps`, those of a
+    pass come before its stage, with names such as `ad/vjp/expand`.
     """
     yield Step("parse", program)
     runs: Counter[str] = Counter()
-    order, position = PIPELINE if passes is None else passes, 0
+    order, position = pipeline if passes is None else passes, 0
     while position < len(order):
         current = order[position]
         position += 1
         if passes is not None or current.wanted(program, options):
-            program = current.run(program, options)
             runs[current.name] += 1
-            count = runs[current.name]
-            yield Step(current.name if count == 1 else f"{current.name}.{count}", program, current)
+            name = current.name if runs[current.name] == 1 else f"{current.name}.{runs[current.name]}"
+            if isinstance(result := current.run(program, options), Iterator):
+                for step, about, program in result:
+                    if steps:
+                        yield Step(
+                            f"{name}/{step}", with_active_marked(program), evolve(current, absent=(), about=about)
+                        )
+            else:
+                program = result
+            yield Step(name, program, current)
             if passes is None and current.name in GOES_BACK:
                 position = [each.name for each in order].index(GOES_BACK[current.name])
 

@@ -11,7 +11,7 @@ from typing import assert_never
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
-from nablam.lang.diagnostics import NOWHERE, Span
+from nablam.lang.diagnostics import NOWHERE, CompilerBug, Span
 from nablam.lang.primitives import BARRIERS, PRIMITIVES
 from nablam.lang.types import FLOAT, INT
 from nablam.runtime import loops
@@ -197,8 +197,10 @@ class _Compiler:
                 return lambda frame: then(frame) if frame[first] else otherwise(frame)
             case c.Match(tags):
                 return self.match(binding, tags, first, tail)
-            case c.For() | c.While() | c.Generate():
+            case c.Loop() | c.While() | c.Generate():
                 return self.loop(binding, slots)
+            case c.Region(name):
+                raise CompilerBug(f"the marker `{name}` cannot run")
             case _:
                 assert_never(operator)
 
@@ -313,10 +315,12 @@ class _Compiler:
     def loop(self, binding: Binding, slots: list[int]) -> Node:
         if isinstance(binding.operator, c.While):
             return loops.repeat(*[self.block(block, tail=False) for block in binding.blocks])
-        index = self.bind(binding.blocks[0].parameters[0])
+        index = self.bind(*binding.blocks[0].parameters)
         body = self.block(binding.blocks[0], tail=False)
         if isinstance(binding.operator, c.For):
             return loops.count(index, slots[0], slots[1], binding.operator.step, body)
+        if isinstance(binding.operator, c.Loop):
+            return loops.carry(index, slots[0], slots[1], binding.operator.step, slots[2:], body)
         return loops.generate(index, slots[0], body, binding.span)
 
 

@@ -1,4 +1,7 @@
-"""The three loops as nodes. Each can also be entered in the middle, by a continuation that was captured there."""
+"""The loops as nodes. Each can also be entered in the middle, by a continuation that was captured there."""
+
+from collections.abc import Sequence
+from operator import itemgetter
 
 from nablam.lang.diagnostics import Span
 from nablam.runtime.operations import checked_size
@@ -29,6 +32,24 @@ def count(index: int, first: int, last: int, step: int, body: Node) -> Node:
             raise
 
     return lambda frame: loop(frame, frame[first])
+
+
+def carry(index: int, first: int, last: int, step: int, initial: Sequence[int], body: Node) -> Node:
+    """The states are in the slots after the index."""
+    states = index + 1 if len(initial) == 1 else slice(index + 1, index + 1 + len(initial))
+    packed = itemgetter(*initial)
+
+    def loop(frame: Frame, start: int, carried: Value) -> Value:
+        try:
+            for turn in range(start, frame[last] + step, step):
+                frame[index], frame[states] = turn, carried
+                carried = body(frame)
+        except Capture as capture:
+            capture.pieces.append((lambda frame, carried: loop(frame, turn + step, carried), frame))
+            raise
+        return carried
+
+    return lambda frame: loop(frame, frame[first], packed(frame))
 
 
 def generate(index: int, size: int, body: Node, span: Span) -> Node:

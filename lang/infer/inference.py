@@ -124,11 +124,8 @@ class Inference:
             case s.While(condition, body):
                 self.expect(term, UNIT, expected, why)
                 return s.While(self.check(condition, BOOL, "a condition must be"), self.infer(body), span=span)
-            case s.For(index, first, last, step, body):
-                self.expect(term, UNIT, expected, why)
-                first, last = (self.check(end, INT, "the bound of a loop must be") for end in (first, last))
-                with self.scope.nested():
-                    return s.For(self.patterns([index], [INT])[0], first, last, step, self.infer(body), span=span)
+            case s.For():
+                return self.loop(term, expected, why)
             case s.Comprehension(index, size, item):
                 (item_type,) = self.split(term, "array", 1, expected, why)
                 size = self.check(size, INT, "a size must be")
@@ -152,6 +149,17 @@ class Inference:
                 return self.either(term, expected, why, bound)
             case _:
                 assert_never(term)
+
+    def loop(self, term: s.For, expected: Type, why: str) -> s.For:
+        first, last = (self.check(end, INT, "the bound of a loop must be") for end in (term.first, term.last))
+        if not (start := term.start and self.check(term.start, expected, why)):
+            self.expect(term, UNIT, expected, why)
+        with self.scope.nested():
+            index, *states = self.patterns(term.patterns, [INT, expected] if start else [INT])
+            body = self.check(term.body, expected, "the loop carries") if start else self.infer(term.body)
+        return s.For(
+            index, first, last, term.step, body, next(iter(states), None), start, span=term.span, type=expected
+        )
 
     def split(self, term: s.Term, name: str, count: int, expected: Type, why: str) -> tuple[Type, ...]:
         """The arguments of `expected`, which `term` shows to be an instance of the type `name`."""

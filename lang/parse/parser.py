@@ -197,8 +197,8 @@ def _node(rule: str, parts: list[Any], span: Span) -> Any:
             return s.Match(None, tuple(cases), span=span)
         case "match", [scrutinee, *cases]:
             return s.Match(scrutinee, tuple(cases), span=span)
-        case "for", [index, first, way, last, body]:
-            return s.For(index, first, last, 1 if way.name == "to" else -1, body, span=span)
+        case "for", [index, first, way, last, state, start, body]:
+            return s.For(index, first, last, 1 if way.name == "to" else -1, body, state, start, span=span)
         case "loop_index", [index]:
             if not isinstance(index, s.Name | s.Wildcard):
                 raise Error("syntax", "the index of a loop is a name or `_`", span)

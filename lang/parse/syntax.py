@@ -136,11 +136,19 @@ class While(Node):
 
 @frozen(eq=False)
 class For(Node):
+    """With a `state`, a pattern, the loop carries a value: `start` at first, and then what the body gives."""
+
     index: "Term"
     first: "Term"
     last: "Term"
     step: int
     body: "Term"
+    state: "Term | None" = None
+    start: "Term | None" = None
+
+    @property
+    def patterns(self) -> list["Term"]:
+        return [self.index, self.state] if self.state else [self.index]
 
 
 @frozen(eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from nablam.lang.parse.parser import parse_type
-from nablam.lang.types import Type, uncurry
+from nablam.lang.types import Type, names_in, uncurry
 
 
 class Effect(IntEnum):
@@ -31,6 +31,10 @@ class Primitive:
     `on_floats` names the row that an overloaded operator becomes at type float.
     `noun` is what dumps call the result.
     `c` is a C expression of the operands `{0}` and `{1}`; `{at}` passes the place to a function that may fail.
+    `reads` says that it gives what its first operand, a cell or an array, holds, and `writes` that it stores its last
+    operand there. With `allocates`, its result is a new cell or array.
+    `raises` is the exception that a handler sees when it fails, if one may, and `unless` the condition under which it
+    does not fail. Both are Nablam expressions of the operands `a`, `b` and `c`.
     Native code asks the interpreter for a primitive that has none, unless it is about arrays, lists or refs.
     """
 
@@ -42,6 +46,11 @@ class Primitive:
     on_floats: str = ""
     noun: str = ""
     c: str = ""
+    reads: bool = False
+    writes: bool = False
+    allocates: bool = False
+    raises: str = ""
+    unless: str = ""
 
     @property
     def type(self) -> Type:
@@ -50,6 +59,12 @@ class Primitive:
     @property
     def arity(self) -> int:
         return len(uncurry(self.type)[0])
+
+    @property
+    def never_returns(self) -> bool:
+        """Nothing could make a result of any type whatever."""
+        parameters, result = uncurry(self.type)
+        return result.is_variable and result.name not in names_in(parameters) and self.effect is Effect.FAILS
 
     @property
     def operands(self) -> tuple[str, ...]:

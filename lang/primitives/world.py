@@ -6,7 +6,7 @@ ROWS = [
     # `Sys.argv` takes no argument, and gives a new array each time that it is named.
     Primitive("print_string", "string -> unit", effect=Effect.WORLD),
     Primitive("print_endline", "string -> unit", effect=Effect.WORLD),
-    Primitive("read_csv", "string -> float array array", effect=Effect.WORLD, noun="rows"),
+    Primitive("read_csv", "string -> float array array", effect=Effect.WORLD, noun="rows", allocates=True),
     Primitive("Sys.time", "unit -> float", effect=Effect.WORLD, noun="seconds"),
-    Primitive("Sys.argv", "string array", effect=Effect.ALLOCATES, noun="arguments"),
+    Primitive("Sys.argv", "string array", effect=Effect.ALLOCATES, noun="arguments", allocates=True),
 ]

@@ -187,8 +187,10 @@ class _Namer:
                 self.bind(s.defined(node))
             case s.Lambda(parameters):
                 return self.scoped(node, parameters)
-            case s.Case(pattern) | s.For(pattern) | s.Comprehension(pattern):
+            case s.Case(pattern) | s.Comprehension(pattern):
                 return self.scoped(node, [pattern])
+            case s.For():
+                return self.scoped(node, node.patterns)
             case s.Block():
                 return self.scoped(node, [])
         return s.map_children(node, self.node)

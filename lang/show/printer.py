@@ -111,9 +111,10 @@ def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
             return IF, _conditional(term)
         case s.While(condition, body):
             return APPLY, _loop(term, ["while ", _term(condition, ASSIGN)], body)
-        case s.For(index, first, last, step, body):
+        case s.For(index, first, last, step, body, state, start):
             way = " to " if step > 0 else " downto "
             header = ["for ", _term(index, ATOM), " = ", _term(first, OR), way, _term(last, OR)]
+            header += [" with ", _term(state, ATOM), " = ", _term(start, OR)] if state and start else []
             return APPLY, _loop(term, header, body)
         case s.Comprehension(index, size, item):
             header = ["[|for ", _term(index, ATOM), " < ", _term(size, CONCAT), " ->"]

@@ -232,7 +232,7 @@ class _Writer:
         arguments = tuple([self.atom(argument) for argument in binding.arguments])
         match operator:
             case c.Prim(name):
-                primitive = s.Name(_OVERLOADED.get(name, name))
+                primitive = s.Name(f"#{name}" if isinstance(operator, c.Chosen) else _OVERLOADED.get(name, name))
                 return s.Apply(primitive, arguments) if arguments else primitive
             case c.Call(function) | c.Closure(function):
                 return s.Apply(self.name(function), arguments) if arguments else self.name(function)
@@ -259,9 +259,14 @@ class _Writer:
                     pattern = s.Wildcard() if case_tag is None else self.construct(type_, case_tag, fields)
                     cases.append(s.Case(pattern, None, body))
                 return s.Match(arguments[0], tuple(cases))
-            case c.For(step):
-                index = self.pattern(blocks[0].parameters[0], "i")
-                return s.For(index, arguments[0], arguments[1], step, self.block(blocks[0]))
+            case c.Loop(step):
+                (index, *states), body = self.scope(blocks[0], ["i", *["state"] * len(arguments[2:])])
+                state, start = (
+                    s.Tuple(tuple(x)) if len(x) > 1 else x[0] if x else None for x in (states, arguments[2:])
+                )
+                return s.For(index, arguments[0], arguments[1], step, body, state, start)
+            case c.Region(name):
+                return s.Apply(s.Name(name), (*arguments, s.Lambda((s.Literal(None),), self.block(blocks[0]))))
             case c.While():
                 return s.While(self.block(blocks[0]), self.block(blocks[1]))
             case c.Generate():

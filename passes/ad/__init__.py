@@ -5,29 +5,32 @@ which the next round differentiates like any other. That is all there is to nest
 
     jvp (fun x -> x * x) 3.0 1.0    becomes    let x = Dual (3.0, 1.0) in let y = mul_dual x x in (primal y, tangent y)
 
-`sites` picks the calls, `boundary` expands each into code with markers, `inside` copies what they reach, and
-`activity` finds the floats that depend on them. `widen` gives those the type `num` of a `strategy`, or
+`STEPS` lists how. `sites` picks the calls, `boundary` expands each into code with markers, `inside` copies what they
+reach, and `activity` finds the floats that depend on them. `widen` gives those the type `num` of a `strategy`, or
 `pullback` writes a backward pass for them. `tower` does without the analysis.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
-from attrs import evolve
+from attrs import define, evolve, field
 
 from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import Error
 from nablam.lang.primitives import DERIVATIVES
-from nablam.passes.ad.activity import analyse, entries_of
+from nablam.passes.ad.activity import analyse, entries_of, isolate_boundaries, may_need_isolation
 from nablam.passes.ad.boundary import expand_calls
 from nablam.passes.ad.effects import obstacles
 from nablam.passes.ad.erase import erase_rules
 from nablam.passes.ad.inside import Verdict, copy_inside, survey
-from nablam.passes.ad.pullback import pull_back
+from nablam.passes.ad.pullback.prepare import count_loops, inline_calls, outline_deep_code
+from nablam.passes.ad.pullback.reverse import reverse
 from nablam.passes.ad.sites import Nesting
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
 from nablam.passes.ad.tower import tag_floats
 from nablam.passes.ad.widen import widen
+from nablam.passes.loops.promote import has_local_refs, promote_refs
 
 STRATEGIES = ("auto", "pullback", "ref", "cps", "tower")
 
@@ -35,51 +38,153 @@ STRATEGIES = ("auto", "pullback", "ref", "cps", "tower")
 MODES = ("jvp", "derivatives", "vjp")
 
 
-def differentiate(program: Program, strategy: str, per_place: bool = False) -> Program:
-    """With `per_place`, no two places share generated arithmetic, so that each operation has the user's span."""
+Steps = Iterator[tuple[str, str, Program]]  # The name of each, what it does, and the program after it.
+_ERASE = "erase", "Makes a rule or checkpoint that no derivative call is left to use a plain call."
+
+
+@define
+class Job:
+    """The removal of the chosen calls of one primitive, `mode`. With no `strategy`, that is done by `pullback`."""
+
+    mode: str
+    strategy: Strategy | None
+    may_give_up: bool
+    notes: list[str] = field(factory=list)
+
+
+class Step(NamedTuple):
+    name: str
+    about: str
+    run: Callable[[Program, Job], Program]
+    wanted: Callable[[Program, Job], bool] = lambda program, job: True
+
+
+class _NeedsTower(Exception):
+    """Why no static strategy will do."""
+
+
+def _copy(program: Program, job: Job) -> Program:
+    verdicts = survey(program, job.mode)
+    for rule, verdict in verdicts.items():
+        if verdict is Verdict.MAY_CAPTURE and job.may_give_up:
+            raise _NeedsTower(f"the `custom_vjp` at {rule.span} may capture an active value")
+    found = obstacles(program, entries_of(program)) if job.mode == "vjp" and verdicts else {}
+    job.notes += _notes({site: why for site, why in found.items() if verdicts.get(site) is Verdict.ACTIVE})
+    suffix = job.strategy.suffix if job.strategy else ""
+    return copy_inside(program, job.mode, suffix, verdicts, {site for site in found if not found[site]})
+
+
+def _widen(program: Program, job: Job) -> Program:
+    assert job.strategy
+    return widen(analyse(program), job.strategy)
+
+
+def _pulls_back(_: Program, job: Job) -> bool:
+    return job.strategy is None
+
+
+STEPS = [
+    Step(
+        "expand",
+        "Writes each call as code with markers, where floats become active and stop being so.",
+        lambda program, job: expand_calls(program, [job.mode]),
+    ),
+    Step("copy", "Copies the functions that the calls reach, with custom rules and checkpoints spelled out.", _copy),
+    # Inlining brings a ref to the function that makes it, and a `while` loop without its refs may count.
+    Step(
+        "inline",
+        "Inlines more, since a call that is differentiated keeps a backpropagator.",
+        lambda program, _: inline_calls(program),
+        _pulls_back,
+    ),
+    Step(
+        "promote",
+        "Turns the refs that inlining has made local into variables.",
+        lambda program, _: promote_refs(program),
+        lambda p, job: not job.strategy and has_local_refs(p),
+    ),
+    Step(
+        "loops",
+        "Turns `while` loops into recursion, and recursion that counts into `for` loops.",
+        lambda program, _: outline_deep_code(count_loops(program)),
+        _pulls_back,
+    ),
+    Step(
+        "isolate",
+        "Copies active data where a primitive needs plain floats.",
+        lambda program, _: isolate_boundaries(program),
+        lambda program, _: may_need_isolation(program),
+    ),
+    Step(
+        "widen",
+        "Gives active floats the strategy's type, and their arithmetic its chain rule.",
+        _widen,
+        lambda _, job: job.strategy is not None,
+    ),
+    Step(
+        "reverse",
+        "Writes the forward and the backward pass.",
+        lambda program, _: reverse(analyse(program)),
+        _pulls_back,
+    ),
+]
+
+
+def differentiate(program: Program, strategy: str, per_place: bool = False) -> Steps:
+    """The program after each step. The last is the result.
+
+    With `per_place`, no two places share generated arithmetic, so that each operation has the user's span.
+    """
     nesting = Nesting(program)
     if not nesting.differentiated:
-        return erase_rules(program)
-    if strategy == "tower":
-        return _by_tower(nesting, per_place)
+        yield *_ERASE, erase_rules(program)
+    elif strategy == "tower":
+        yield from _by_tower(nesting, per_place)
+    else:
+        try:
+            yield from _statically(nesting, strategy, per_place)
+        except _NeedsTower as reason:
+            yield from _by_tower(nesting, per_place, f"This is `tower`, since {reason}.")
+
+
+def _statically(nesting: Nesting, strategy: str, per_place: bool) -> Steps:
     if recursive := next(iter(nesting.reentrant), None):
         if strategy == "auto":
-            return _by_tower(nesting, per_place, f"the call at {recursive.span} can reach itself")
+            raise _NeedsTower(f"the call at {recursive.span} can reach itself")
         message = f"this derivative call can reach itself, so `--ad {strategy}` cannot transform it"
         raise Error("derivative", message, recursive.span, "use `--ad tower` or `--ad auto`")
     nesting.refuse_explosion()
-    innermost, notes = nesting.levels[0], []
+    innermost, notes = nesting.levels[0], list[str]()
     program = nesting.choose(innermost)
+    yield "choose", "Marks the derivative calls in which no other runs.", program
     for mode in [mode for mode in MODES if any(call.operator == Prim(mode) for call in innermost)]:
-        program = expand_calls(program, [mode])
-        verdicts = survey(program, mode)
-        capturing = next((rule for rule in verdicts if verdicts[rule] is Verdict.MAY_CAPTURE), None)
-        if capturing and strategy == "auto":
-            return _by_tower(nesting, per_place, f"the `custom_vjp` at {capturing.span} may capture an active value")
-        found = obstacles(program, entries_of(program)) if mode == "vjp" and verdicts else {}
-        notes += _notes({site: why for site, why in found.items() if verdicts.get(site) is Verdict.ACTIVE})
-        recomputed = {site for site in found if not found[site]}
-        if mode == "vjp" and strategy in ("auto", "pullback"):
-            program = pull_back(copy_inside(program, mode, "", verdicts, recomputed))
-        else:
-            chosen = _strategy(program, mode, strategy, per_place)
-            program = widen(analyse(copy_inside(program, mode, chosen.suffix, verdicts, recomputed)), chosen)
-    return evolve(erase_rules(program), notes=tuple(notes))
+        job = Job(mode, _strategy(program, mode, strategy, per_place), strategy == "auto", notes)
+        for step in STEPS:
+            if step.wanted(program, job):
+                program = step.run(program, job)
+                yield f"{mode}/{step.name}", step.about, program
+    yield *_ERASE, evolve(erase_rules(program), notes=tuple(notes))
 
 
-def _strategy(program: Program, mode: str, name: str, per_place: bool) -> Strategy:
+def _strategy(program: Program, mode: str, name: str, per_place: bool) -> Strategy | None:
+    if mode == "vjp" and name in ("auto", "pullback"):
+        return None
     if mode == "derivatives":
         return Taylor(program.variants, per_place)
     file, suffix = ("forward", "dual") if mode == "jvp" else ("cps", "shifted") if name == "cps" else ("ref", "taped")
     return Strategy(program.variants, file, suffix, per_place)
 
 
-def _by_tower(nesting: Nesting, per_place: bool, reason: str = "") -> Program:
+def _by_tower(nesting: Nesting, per_place: bool, *notes: str) -> Steps:
     program = expand_calls(nesting.choose(nesting.differentiated), DERIVATIVES)
+    yield "tower/expand", STEPS[0].about, program
     found = obstacles(program, entries_of(program))
     program = tag_floats(program, {site for site in found if not found[site]}, per_place)
-    why = [f"This is `tower`, since {reason}."] if reason else []
-    return evolve(program, notes=(*why, *_notes(found)))
+    yield (
+        "tower/tag",
+        "Makes every float a number that is tagged at run time.",
+        evolve(program, notes=(*notes, *_notes(found))),
+    )
 
 
 def _notes(found: Mapping[Binding, str]) -> list[str]:

@@ -11,15 +11,20 @@ from functools import cache
 from itertools import chain
 from typing import Self
 
+from attrs import evolve
+
 from nablam.lang import core as c
 from nablam.lang.core import Binding, Block, Function, Program
 from nablam.lang.graphs import reachable, reaching
-from nablam.lang.primitives import BARRIERS, Primitive
+from nablam.lang.primitives import BARRIERS, PRIMITIVES, Primitive
 from nablam.lang.types import FLOAT, holding
-from nablam.passes.ad.boundary import ACTIVATING, CONSUMING, WITH_MARKERS, isolate
+from nablam.passes.ad.boundary import ACTIVATING, CONSUMING, isolate
 from nablam.passes.analysis.flow import Flow, Shape, within
 
-_START, _PLAIN, _CUSTOM = c.Prim("#start"), c.Prim("#plain"), c.Prim("custom_vjp")
+_START, _PLAIN, _CUSTOM = c.Prim("#start"), c.Region("#plain"), c.Prim("custom_vjp")
+_WANT_PLAIN_FLOATS = BARRIERS - {"checkpoint"} | {
+    name for name, row in PRIMITIVES.items() if "float array" in row.signature
+}
 
 
 def entries_of(program: Program) -> list[Function]:
@@ -52,7 +57,7 @@ def inside_of(program: Program) -> dict[Function, None]:
 class Activity:
     """`active` holds the shapes of active floats, and `changed` those of everything that has one inside."""
 
-    def __init__(self, program: Program, primitives: Mapping[str, Primitive] = WITH_MARKERS) -> None:
+    def __init__(self, program: Program, primitives: Mapping[str, Primitive] = PRIMITIVES) -> None:
         self.program, self.entries, self.inside = program, entries_of(program), inside_of(program)
         self.flow = flow = Flow(program, primitives)
         seeds = [flow.shape(binding.target) for binding in self.uses_of(ACTIVATING)]
@@ -95,17 +100,33 @@ class Activity:
         """The primitives that need plain floats in some data that has become active."""
         return {
             binding
-            for binding in self.uses_of(BARRIERS - {"checkpoint"} | {"read_csv"})
+            for binding in self.uses_of(_WANT_PLAIN_FLOATS)
             for atom in (*binding.arguments, binding.target)
             if atom.type != FLOAT and self.flow.shape(atom) in self.changed
         }
 
 
 def analyse(program: Program) -> Activity:
-    """The floats that a strategy must track, in the program with copies where a primitive needs plain ones."""
-    activity = Activity(program).keep_useful()
-    fixed = activity.fixed_boundaries()
-    return Activity(isolate(program, fixed)).keep_useful() if fixed else activity
+    """The floats that a strategy must track."""
+    return Activity(program).keep_useful()
+
+
+def may_need_isolation(program: Program) -> bool:
+    return not _WANT_PLAIN_FLOATS.isdisjoint(c.primitives_in(*program.bodies))
+
+
+def isolate_boundaries(program: Program) -> Program:
+    """The program with copies where a primitive needs plain floats in data that has become active."""
+    fixed = analyse(program).fixed_boundaries()
+    return isolate(program, fixed) if fixed else program
+
+
+def with_active_marked(program: Program) -> Program:
+    """For the dump of a step."""
+    activity = analyse(program)
+    return evolve(
+        program, active={v for v in c.variables(*program.bodies) if activity.flow.shape(v) in activity.changed}
+    )
 
 
 def _graph(edges: Iterable[tuple[Shape, Shape]]) -> dict[Shape, list[Shape]]:

@@ -1,8 +1,8 @@
 """Entering and leaving a derivative call.
 
 A call becomes a function that copies its input, runs the user's function and collects the results. It is still
-code on plain floats. Where a float becomes active or stops being so, it has a *marker*: a stand-in primitive, to
-which each strategy gives its own meaning.
+code on plain floats. Where a float becomes active or stops being so, it has a *marker*: a stand-in, to which each
+strategy gives its own meaning. `lang/primitives/markers.py` and `core.Region` declare them.
 
     vjp f x dy    becomes    #start; let inputs = map #track x in
                              let y = #run (let y = f (copy inputs) in #defer (visit2 #seed y dy); map #primal y) in
@@ -10,42 +10,21 @@ which each strategy gives its own meaning.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.forms import operands
-from nablam.lang.primitives import PRIMITIVES, Primitive
 from nablam.lang.rewrite import Build
 from nablam.lang.types import FLOAT, INT, array_of, uncurry
 from nablam.passes.ad.floats import FloatWalker
-from nablam.passes.ad.sites import Chosen, function_of
+from nablam.passes.ad.sites import function_of
 from nablam.passes.analysis.flow import Flow, within
 
-MARKERS: Mapping[str, Primitive] = {
-    row.name: row
-    for row in [
-        Primitive("#start", "bool -> unit"),  # A call, in reverse mode or not, that lasts to the end of the block.
-        # These three take a block, and give its value.
-        Primitive("#run", "unit"),  # The forward pass, and then what it has deferred, last first.
-        Primitive("#defer", "unit"),
-        Primitive("#plain", "unit"),  # Code that the call does not differentiate.
-        Primitive("#primal", "float -> float"),
-        Primitive("#perturb", "float -> float -> float"),
-        Primitive("#tangent", "float -> float"),
-        Primitive("#track", "float -> float"),
-        Primitive("#seed", "float -> float -> unit"),
-        Primitive("#adjoint", "float -> float"),
-        Primitive("#variable", "float -> int -> float"),
-        Primitive("#derivative", "float -> int -> float"),
-        Primitive("#varies", "float -> bool"),
-    ]
-}
 ACTIVATING = frozenset({"#perturb", "#track", "#variable"})
 CONSUMING = frozenset({"#tangent", "#seed", "#derivative", "#varies"})
-WITH_MARKERS = {**PRIMITIVES, **MARKERS}
 
 Run = Callable[..., Atom]
 
@@ -101,30 +80,32 @@ class Boundary(FloatWalker):
         self.added[function] = block
         return function
 
-    def mark(self, name: str, *arguments: Atom) -> Atom:
-        return self.emit(c.Prim(name), arguments, uncurry(MARKERS[name].type)[1])
-
-    def marked(self, name: str, body: Build, result: str = "") -> Atom:
+    def marked(self, name: str, body: Build, result: str = "", *arguments: Atom) -> Atom:
         block = self.build(body)
-        return self.emit(c.Prim(name), (), block.result.type, [block], result)
+        return self.emit(c.Region(name), arguments, block.result.type, [block], result)
 
     def each(self, name: str, value: Atom, result: str = "") -> Atom:
-        return self.marked("#plain", lambda: self.map(value, lambda x: self.mark(name, x), name[1:]), result)
+        """A copy of a value, with a marker on each float."""
+
+        def row(floats: Atom, copy: Build) -> Atom:
+            return self.marked(name, copy, "", floats) if name in ("#track", "#adjoint") else copy()
+
+        return self.marked("#plain", lambda: self.map(value, partial(self.prim, name), name[1:], row), result)
 
     def seed(self, value: Atom, stock: Atom, mismatch: messages.Mismatch) -> Atom:
         with self.supply(stock, mismatch) as take:
-            self.visit(value, lambda x: self.mark("#seed", x, take()), "seed")
+            self.visit(value, lambda x: self.prim("#seed", x, take()), "seed")
         return c.NOTHING
 
     def perturb(self, value: Atom, tangents: Atom) -> Atom:
         with self.supply(self.stock(tangents), messages.TANGENT) as take:
-            return self.map(value, lambda x: self.mark("#perturb", x, take()), "perturb")
+            return self.map(value, lambda x: self.prim("#perturb", x, take()), "perturb")
 
 
 class _Expander(Boundary):
     def __init__(self, program: Program, names: Collection[str]) -> None:
         super().__init__(program)
-        self.names, self.flow = names, Flow(program, WITH_MARKERS)
+        self.names, self.flow = names, Flow(program)
         seconds = Counter(b.arguments[0] for b in c.walk(*program.bodies) if b.operator == c.Field(1))
         self.only_second = {pair for pair, count in Counter(c.uses(*program.bodies)).items() if seconds[pair] == count}
         self.gradient_only: set[Atom] = set()  # The calls of `vjp` whose value nothing uses, and which give no pair.
@@ -133,7 +114,7 @@ class _Expander(Boundary):
         operator = binding.operator
         if operator == c.Field(1) and binding.arguments[0] in self.gradient_only:
             return self.atom(binding.arguments[0])
-        if not isinstance(operator, Chosen) or operator.name not in self.names:
+        if not isinstance(operator, c.Chosen) or operator.name not in self.names:
             return super().binding(binding)
         closure, x, second = binding.arguments
         if operator.name == "vjp" and binding.target in self.only_second:
@@ -143,7 +124,7 @@ class _Expander(Boundary):
         data = [Var("x", x.type), Var(stem, second.type)]
 
         def entry(f: Run) -> Atom:
-            self.mark("#start", Const(operator.name == "vjp"))
+            self.prim("#start", Const(operator.name == "vjp"))
             return body(f, *data)
 
         arguments = [*self.operand(closure)[1], self.atom(x), self.atom(second)]
@@ -172,8 +153,8 @@ class _Expander(Boundary):
 
     def taylor(self, f: Run, x: Atom, order: Atom) -> Atom:
         def forward() -> Atom:
-            y, k = f(self.mark("#variable", x, order)), Var("k", INT)
-            item = self.build(lambda: self.mark("#derivative", y, k), [k])
+            y, k = f(self.prim("#variable", x, order)), Var("k", INT)
+            item = self.build(lambda: self.prim("#derivative", y, k), [k])
             return self.emit(c.Generate(), [self.prim("+", order, Const(1))], array_of(FLOAT), [item])
 
         self.use("check_order", order, Const(messages.HIGHEST_ORDER), Const(messages.ORDER))

@@ -6,14 +6,15 @@ wherever that array goes later. A write to an old cell is one, for every checkpo
 
 from collections.abc import Collection, Hashable
 from functools import cache
+from typing import assert_never
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
+from nablam.lang.effects import allocates, reads, writes
 from nablam.lang.forms import operands
 from nablam.lang.graphs import reachable, reaching
-from nablam.lang.primitives import BARRIERS, Effect
+from nablam.lang.primitives import BARRIERS, PRIMITIVES, Effect
 from nablam.lang.types import holding, names_in
-from nablam.passes.ad.boundary import WITH_MARKERS
 from nablam.passes.ad.sites import function_of
 from nablam.passes.analysis.flow import Flow, Shape, within
 
@@ -26,7 +27,7 @@ def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, st
     sites = {b: function_of(closures[b.arguments[0]]) for b in c.applications(["checkpoint"], *region.values())}
     if not sites:
         return {}
-    flow = Flow(program, WITH_MARKERS)
+    flow = Flow(program)
     late = _Ages(flow, region, sites.values()).late_writes()
     captured = within([shape for root in roots for shape in flow.parameters(root)])
     escaping = within([part for shape in flow.written_by(roots) & captured.keys() for part in shape.successors()])
@@ -34,7 +35,7 @@ def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, st
     def obstacle(site: Binding, f: Function) -> str:
         for b in c.walk(*c.reached_from(program, [f]).values()):
             name = b.operator.name if isinstance(b.operator, c.Prim) else None
-            if name and name not in BARRIERS and WITH_MARKERS[name].effect is Effect.WORLD:
+            if name and name not in BARRIERS and PRIMITIVES[name].effect is Effect.WORLD:
                 return f"it does input or output at {b.span}"
         shared, names = within(flow.parameters(f)), names_in([f.result])
         # The result is copied, which shows only if an array in it is one of those, or may be in it twice.
@@ -86,21 +87,29 @@ class _Ages:
         target, sources = binding.target, [self.source(argument) for argument in binding.arguments]
         self.born[target], exit_ = self.time, self.flow.shape(target)
         self.time += binding in self.checkpointing
-        match binding.operator:
+        match operator := binding.operator:
             case c.Call(function) | c.Closure(function):
                 for source, parameter in zip(sources, self.flow.bodies[function].parameters, strict=False):
                     self.move([source], parameter)
                 self.move([function], target)
-            case c.Prim(":=" | ".()<-"):
+            case c.Prim() if writes(operator):
                 self.writes.append((sources[0], binding))
                 self.move(sources[-1:], self.flow.shape(binding.arguments[0]))
-            case c.Prim("!" | ".()"):
+            case c.Prim() if reads(operator):
                 self.move([sources[0], self.flow.shape(binding.arguments[0])], target)
-            case c.Prim("ref" | "Array.make" | "Array.of_list") | c.MakeArray():
+            case c.Prim() | c.MakeArray() | c.Generate() if allocates(operator):
                 self.move(sources, exit_)
             case c.Match():
                 self.move(sources, *[field for case in binding.blocks for field in case.parameters])
-            case _:
+            case c.Loop():
+                self.move([*sources[2:], target], target, *binding.blocks[0].parameters[1:])
+            case c.Prim() | c.MakeTuple() | c.MakeArray() | c.Field() | c.Construct() | c.Apply() | c.Define():
                 self.move(sources, target)
+            case c.If() | c.While() | c.Generate() | c.Region():
+                pass
+            case c.Try():
+                raise AssertionError("`ad` comes after `exceptions`")
+            case _:
+                assert_never(operator)
         for block in binding.blocks:
             self.block(block, exit_ if binding.operator == c.Generate() else target)

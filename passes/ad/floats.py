@@ -9,12 +9,17 @@ from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Const, Function, Var
 from nablam.lang.graphs import reachable
 from nablam.lang.messages import Mismatch
-from nablam.lang.rewrite import Rewriter
+from nablam.lang.rewrite import Build, Rewriter
 from nablam.lang.types import FLOAT, INT, UNIT, Type, Variants, holding, stem_of
 from nablam.passes.lower.link import Linker
 
 Leaf = Callable[[Atom], Atom]
+Row = Callable[[Atom, Build], Atom]  # Given an array of floats, and the code that makes its copy.
 Supply = Callable[[], Atom]
+
+
+def _as_it_is(floats: Atom, copy: Build) -> Atom:
+    return copy()
 
 
 class FloatWalker(Rewriter):
@@ -28,9 +33,9 @@ class FloatWalker(Rewriter):
         self.has_float = cache(holding(variants, "float"))
         self.has_array = cache(holding(variants, "array"))
 
-    def map(self, value: Atom, leaf: Leaf, stem: str) -> Atom:
+    def map(self, value: Atom, leaf: Leaf, stem: str, row: Row = _as_it_is) -> Atom:
         """A copy of `value` that shares no array with it, and has `leaf` of each float."""
-        return self._walk(value, leaf, stem, rebuild=True)
+        return self._walk(value, leaf, stem, rebuild=True, row=row)
 
     def visit(self, value: Atom, leaf: Leaf, stem: str) -> None:
         self._walk(value, leaf, stem, rebuild=False)
@@ -77,7 +82,7 @@ class FloatWalker(Rewriter):
             return [field for tag in range(len(variant.constructors)) for field in variant.fields(type_, tag)]
         return type_.arguments
 
-    def _walk(self, root: Atom, leaf: Leaf, stem: str, rebuild: bool) -> Atom:
+    def _walk(self, root: Atom, leaf: Leaf, stem: str, rebuild: bool, row: Row = _as_it_is) -> Atom:
         def matters(type_: Type) -> bool:
             return self.has_float(type_) or (rebuild and self.has_array(type_))
 
@@ -90,10 +95,13 @@ class FloatWalker(Rewriter):
             if type_.name == "*":
                 parts = [walk(part) for part in self.unpack(value, len(type_.arguments))]
                 return self.pack(parts) if rebuild else NOTHING
+            return row(value, lambda: items(value)) if type_.arguments == (FLOAT,) else items(value)
+
+        def items(value: Atom) -> Atom:
             index, length = Var("i", INT), self.prim("Array.length", value)
             body = self.build(lambda: finish(walk(self.prim(".()", value, index))), [index])
             if rebuild:
-                return self.emit(c.Generate(), [length], type_, [body])
+                return self.emit(c.Generate(), [length], value.type, [body])
             return self.emit(c.For(1), [Const(0), self.prim("-", length, Const(1))], UNIT, [body])
 
         def finish(result: Atom) -> Atom:

@@ -18,12 +18,13 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Function, Program, Var
+from nablam.lang.effects import stores_in
 from nablam.lang.forms import operands
 from nablam.lang.graphs import reachable
-from nablam.lang.primitives import BARRIERS, RULES, Primitive
+from nablam.lang.primitives import BARRIERS, PRIMITIVES, RULES, Primitive
 from nablam.lang.types import UNIT, tuple_of
 from nablam.passes.ad.activity import Activity, entries_of, inside_of
-from nablam.passes.ad.boundary import WITH_MARKERS, Boundary, Run
+from nablam.passes.ad.boundary import Boundary, Run
 from nablam.passes.ad.sites import function_of
 from nablam.passes.analysis.flow import within
 
@@ -43,7 +44,7 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
     copier = _Copier(program, mode, "", {}, ())
     trial = copier.finish(program)
     # With this signature nothing flows from `x` into the two functions, so what is active in them is captured.
-    activity = Activity(trial, {**WITH_MARKERS, "custom_vjp": Primitive("custom_vjp", "'f -> 'r -> 'x -> 'y")})
+    activity = Activity(trial, {**PRIMITIVES, "custom_vjp": Primitive("custom_vjp", "'f -> 'r -> 'x -> 'y")})
     flow, closures = activity.flow, operands(trial)
 
     @cache
@@ -55,10 +56,10 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
             flow.shape(argument)
             for b in c.walk(*bodies.values())
             if isinstance(b.operator, c.Prim) and b.operator.name != "stop_gradient"
-            if WITH_MARKERS[b.operator.name].run or b.operator.name in BARRIERS
+            if PRIMITIVES[b.operator.name].run or b.operator.name in BARRIERS
             for argument in b.arguments
         ]
-        used += [flow.shape(write.arguments[-1]) for write in c.applications([":=", ".()<-"], *bodies.values())]
+        used += [flow.shape(write.arguments[-1]) for write in stores_in(*bodies.values())]
         return any(shape in moved or shape in activity.active for shape in within([flow.result(f), *used]))
 
     def verdict(copy: Binding) -> Verdict:
@@ -131,7 +132,7 @@ class _Copier(Boundary):
 
         def back() -> Atom:
             stock = self.marked("#plain", lambda: self.stock(self.each("#adjoint", outputs)), "d_y")
-            self.mark("#start", Const(True))
+            self.prim("#start", Const(True))
             return self.marked("#run", lambda: again(stock))
 
         f, name = binding.arguments[0], binding.target.name
@@ -151,7 +152,7 @@ class _Copier(Boundary):
             return self.emit(c.Prim("derivative_error"), [Const(message)], UNIT)
 
         def check(v: Atom) -> Atom:
-            return self.branch(self.mark("#varies", v), lambda: refuse(messages.NO_SERIES), lambda: NOTHING)
+            return self.branch(self.prim("#varies", v), lambda: refuse(messages.NO_SERIES), lambda: NOTHING)
 
         f, rule, _ = binding.arguments
         if self.mode == "derivatives":

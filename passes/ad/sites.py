@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-from attrs import frozen
-
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Function, Program
 from nablam.lang.diagnostics import Error
@@ -15,11 +13,6 @@ from nablam.lang.rewrite import Rewriter
 # Each level of nesting about doubles the code, at best. No round may start from more bindings than this.
 LARGEST = 250_000
 MAY_FOLD = 2_000
-
-
-@frozen
-class Chosen(c.Prim):
-    """A derivative call that this run of the pass is to remove."""
 
 
 def function_of(closure: Binding) -> Function:
@@ -70,5 +63,5 @@ class _Chooser(Rewriter):
     def binding(self, binding: Binding) -> Atom:
         if binding in self.chosen and isinstance(binding.operator, c.Prim):
             target = binding.target
-            return self.emit(Chosen(binding.operator.name), self.arguments(binding), target.type, name=target.name)
+            return self.emit(c.Chosen(binding.operator.name), self.arguments(binding), target.type, name=target.name)
         return super().binding(binding)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from nablam.lang.core import Atom, Binding, Block, Function, Prim, Var, function_for
+from nablam.lang.core import Atom, Binding, Block, Function, Prim, Region, Var, function_for
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.primitives import Primitive
 from nablam.lang.rewrite import Rewriter
@@ -53,7 +53,7 @@ class Strategy(Partials):
 
     def run_block(self, rewriter: Rewriter, marker: Binding, context: Atom) -> Atom:
         """Emit `#run` or `#defer` as a call of the function of that name, with the block as a local function."""
-        runs, span = marker.operator == Prim("#run"), rewriter.span
+        runs, span = marker.operator == Region("#run"), rewriter.span
         body = partial(rewriter.body, marker.blocks[0])
         thunk = rewriter.lambda_("forward" if runs else "backward", [Var("", UNIT)], body)
         name, types = ("run", thunk.type.arguments[1:]) if runs else ("defer", ())

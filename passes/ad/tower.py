@@ -12,10 +12,10 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Const, Function, Program, Var
-from nablam.lang.primitives import PRIMITIVES, RULES, Primitive
+from nablam.lang.primitives import MARKERS, PRIMITIVES, RULES, Primitive
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, NIL, Type, array_of, arrow, list_of, ref_of, substitute
-from nablam.passes.ad.boundary import MARKERS, Boundary
+from nablam.passes.ad.boundary import Boundary
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
 from nablam.passes.lift import drop_below
@@ -83,6 +83,10 @@ class _Tagger(Rewriter):
         operator, target = binding.operator, binding.target
         if self.taylor and isinstance(operator, c.Call | c.Closure) and operator.function in self.taylor.functions:
             self.tagged(operator.function, self.taylor)
+        if operator == c.Region("#run"):
+            return self.strategy.run_block(self, binding, self.context)
+        if isinstance(operator, c.Region):  # What a call defers is its last act, so it may as well happen at once.
+            return self.body(binding.blocks[0])
         if not isinstance(operator, c.Prim):
             return super().binding(binding)
         if operator.name in MARKERS:
@@ -104,10 +108,6 @@ class _Tagger(Rewriter):
         if name == "start":
             self.context = self.use(name, self.running, *binding.arguments)
             return c.NOTHING
-        if name in ("plain", "defer"):  # What a call defers is its last act, so it may as well happen at once.
-            return self.body(binding.blocks[0])
-        if binding.blocks:
-            return self.strategy.run_block(self, binding, self.context)
         return self.use(name, *[self.adder()] * (name == "seed"), self.context, *self.arguments(binding))
 
     def rule(self, name: str, binding: Binding) -> Atom:

@@ -8,9 +8,9 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
+from nablam.lang.primitives import MARKERS, PRIMITIVES
 from nablam.lang.types import FLOAT, Type
 from nablam.passes.ad.activity import Activity
-from nablam.passes.ad.boundary import MARKERS, WITH_MARKERS
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.analysis.flow import Shape
 from nablam.passes.analysis.retype import Reshaper, Retyper
@@ -75,6 +75,11 @@ class _Widener(Reshaper):
             assert self.context
             operator = evolve(operator, function=self.functions[operator.function])
             return self.emit(operator, [self.context, *self.arguments(binding)], self.type_of(target), name=target.name)
+        if isinstance(operator, c.Region):
+            if operator.is_plain:
+                return self.named(target.name, lambda: self.body(binding.blocks[0]))
+            assert self.context
+            return self.strategy.run_block(self, binding, self.context)
         if not isinstance(operator, c.Prim):
             return super().binding(binding)
         if operator.name in MARKERS:
@@ -82,9 +87,9 @@ class _Widener(Reshaper):
         if self.flow.ports[binding]:
             return super().binding(binding)
         operands, num = self.arguments(binding), self.strategy.num
-        if self.context and WITH_MARKERS[operator.name].partials and self.type_of(target) == num:
+        if self.context and PRIMITIVES[operator.name].partials and self.type_of(target) == num:
             active = tuple([operand.type != FLOAT for operand in operands])
-            operation = self.strategy.operation(WITH_MARKERS[operator.name], active, binding.span)
+            operation = self.strategy.operation(PRIMITIVES[operator.name], active, binding.span)
             converted = [self.convert(x, type_) for x, type_ in zip(operands, operation.parameters[1:], strict=True)]
             return self.call(operation, self.context, *converted, name=target.name)
         values = [
@@ -97,14 +102,10 @@ class _Widener(Reshaper):
         arguments = self.arguments(binding)
         if name == "primal":
             return self.convert(arguments[0], FLOAT)
-        if name == "plain":
-            return self.named(binding.target.name, lambda: self.body(binding.blocks[0]))
         if name == "start":
             self.context = self.call(self.strategy.function(name, self.span), c.NOTHING, name="context")
             return c.NOTHING
         assert self.context
-        if binding.blocks:
-            return self.strategy.run_block(self, binding, self.context)
         function = self.strategy.function(name, self.span)
         converted = [self.convert(x, type_) for x, type_ in zip(arguments, function.parameters[1:], strict=True)]
         return self.call(function, self.context, *converted)

@@ -8,17 +8,17 @@ way, along an edge. A shape's parts are made when first needed, so a large type 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import assert_never
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
+from nablam.lang.effects import stores_in
 from nablam.lang.graphs import reachable, reaching
 from nablam.lang.primitives import PRIMITIVES, Primitive
 from nablam.lang.types import BUILTIN_VARIANTS, CONS, FLOAT, SCALARS, Type, uncurry
-from nablam.passes.loops.recursion import Fold
 
 Lambda = tuple[Function, int]  # A function, and how many of its arguments it already has.
 PARAMETER, RESULT = 0, 1
-_WRITES = (":=", ".()<-")
 
 
 class Shape:
@@ -121,7 +121,7 @@ class Flow:
     def written_by(self, roots: Iterable[Function]) -> set[Shape]:
         """The cells that these functions, and those that they mention, write."""
         reached = reachable(roots, lambda function: c.mentions(self.bodies[function]))
-        return {self.shape(b.arguments[0]) for b in c.applications(_WRITES, *[self.bodies[f] for f in reached])}
+        return {self.shape(b.arguments[0]) for b in stores_in(*[self.bodies[f] for f in reached])}
 
     def fields(self, shape: Shape, tag: int) -> list[Shape]:
         return [shape.part((tag, index), type_) for index, type_ in enumerate(self.program.fields(shape.type, tag))]
@@ -175,7 +175,7 @@ class Flow:
         operator, arguments, target = binding.operator, binding.arguments, binding.target
         own = self.shape(target)
         match operator:
-            case c.Prim(name) if not binding.blocks:
+            case c.Prim(name):
                 return self._primitive(binding, self.primitives[name])
             case c.MakeTuple():
                 return [own.item(index) for index in range(len(arguments))]
@@ -215,18 +215,25 @@ class Flow:
                     self._block(block, own)
             case c.Generate():
                 self._block(binding.blocks[0], own.item())
-            case Fold():
+            case c.Loop():
                 states = binding.blocks[0].parameters[1:]
                 for index, state in enumerate(states):
                     self._same(state, own.item(index) if len(states) > 1 else own)
                 self._block(binding.blocks[0], own)
                 return [self.shape(atom) for atom in (*arguments[:2], *states)]
-            case c.For() | c.While():
+            case c.While():
                 for block in binding.blocks:
                     self._block(block, self.shape(block.result))
-            case _:
+            case c.If() | c.Region():
                 for block in binding.blocks:
                     self._block(block, own)
+            case c.Try():
+                body, returned, raised = binding.blocks
+                self._block(body, self.shape(returned.parameters[0]))
+                self._block(returned, own)
+                self._block(raised, own)
+            case _:
+                assert_never(operator)
         return []
 
     def _primitive(self, binding: Binding, row: Primitive) -> list[Shape]:
@@ -249,6 +256,6 @@ class Flow:
         for parameter, port in zip(parameters, ports, strict=True):
             tie(parameter, port)
         tie(result, self.shape(binding.target))
-        if row.name in _WRITES:
+        if row.writes:
             ports[0].root.written = True
         return ports

@@ -142,6 +142,11 @@ class Converter(Builder):
                 return self.branch(self.term(condition), lambda: self.term(then), lambda: self.term(otherwise))
             case s.While(condition, body):
                 return self.emit(c.While(), (), UNIT, [self.build(lambda: self.term(condition)), self.loop([], body)])
+            case s.For(index, first, last, step, body, state, start) if state and start:
+                states = state.items if isinstance(state, s.Tuple) else [state]
+                arguments = [self.term(first), self.term(last), *self.parts(self.value(start), len(states))]
+                turn = self.scope([index, *states], lambda: self.term(body))
+                return self.emit(c.Loop(step), arguments, term.type, [turn])
             case s.For(index, first, last, step, body):
                 return self.emit(c.For(step), [self.term(first), self.term(last)], UNIT, [self.loop([index], body)])
             case s.Comprehension(index, size, item):

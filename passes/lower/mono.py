@@ -112,8 +112,10 @@ class Specialiser:
                 self.meanings |= self.fresh(s.defined(node), self.types, span)
             case s.Lambda(parameters):
                 self.meanings |= self.fresh(s.binders(*parameters), self.types, span)
-            case s.Case(pattern) | s.For(pattern) | s.Comprehension(pattern):
+            case s.Case(pattern) | s.Comprehension(pattern):
                 self.meanings |= self.fresh(s.binders(pattern), self.types, span)
+            case s.For():
+                self.meanings |= self.fresh(s.binders(*node.patterns), self.types, span)
         return s.map_children(node, self.term, span=span, type=type_)
 
     def fresh(self, variables: Sequence[Var], types: Substitution, span: Span) -> dict[Var, Var]:

@@ -89,7 +89,7 @@ class Folder:
                 return size
             case c.Prim("Array.length"), Binding(operator=c.MakeArray(), arguments=items):
                 return Const(len(items))
-            case c.Prim(name), _ if name in PRIMITIVES:
+            case c.Prim(name), _:
                 values = [argument.value for argument in arguments if isinstance(argument, Const)]
                 return _evaluate(name, values) if len(values) == len(arguments) else self.by_rule(name, arguments)
         return None

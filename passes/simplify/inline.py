@@ -5,12 +5,13 @@ about each operation that it meets.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
+from nablam.lang.effects import is_pure
 from nablam.lang.graphs import components, is_cyclic
-from nablam.lang.primitives import DERIVATIVES, PRIMITIVES, Effect
+from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
 from nablam.passes.simplify.dead import sweep
 from nablam.passes.simplify.fold import Cheaper, Folder
@@ -22,14 +23,15 @@ SMALL = 12  # A function of at most this many bindings is inlined at every call.
 NAMED = 40  # A function of the user's that is larger than this keeps its name, even if it is called only once.
 
 
-def inline_and_fold(program: Program) -> Program:
+def inline_and_fold(program: Program, nameless: Collection[Function] = ()) -> Program:
+    """The `nameless` functions are inlined at their only call whatever their size."""
     graph, calls = c.call_graph(program.functions), Counter(c.mentions(*program.bodies))
     closed_over = {b.operator.function for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
     called_once = {
         function: body
         for function, body in program.functions.items()
         if calls[function] == 1 and function not in closed_over
-        if function.from_library or c.size(body) <= NAMED
+        if function.from_library or function in nameless or c.size(body) <= NAMED
     }
     inliner = Inliner(called_once, not DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)))
     functions = {}
@@ -108,9 +110,3 @@ class Inliner(Rewriter):
         if shared:
             self.available.add((operator, type_), arguments, result)
         return result
-
-
-def is_pure(operator: c.Operator) -> bool:
-    if isinstance(operator, c.Prim):
-        return operator.name in PRIMITIVES and PRIMITIVES[operator.name].effect is Effect.PURE
-    return isinstance(operator, c.MakeTuple | c.Field | c.Construct)

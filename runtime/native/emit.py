@@ -41,7 +41,7 @@ class Translation(NamedTuple):
 
 
 def translate(program: Program, counting: bool = False, trap_nan: bool = False) -> Translation:
-    if left := sorted(forms(program) & {"shift", "local function", "function value", "derivative"}):
+    if left := sorted(forms(program) & {"marker", "shift", "local function", "function value", "derivative"}):
         raise NotFirstOrder(f"the C back end runs only the last stage, and this one still has a {left[0]}")
     return _Emitter(program, counting, trap_nan).translate()
 
@@ -235,8 +235,8 @@ class _Emitter(Operations):
                 return self.call(callee, binding, dying)
             case c.While():
                 self.repeat(*binding.blocks)
-            case c.For() | c.Generate():
-                self.loop(binding)
+            case c.Loop() | c.Generate():
+                self.loop(binding, dying)
             case _:
                 return super().operation(binding, dying)
         return ""
@@ -249,10 +249,15 @@ class _Emitter(Operations):
             self.line(f"if (!{self.texts[goes_on]}) break;")
             self.block(body, (), "")
 
-    def loop(self, binding: Binding) -> None:
-        (body,), ends = binding.blocks, [self.text(argument) for argument in binding.arguments]
+    def loop(self, binding: Binding, dying: Owners) -> None:
+        """Between turns the target holds the states, and their counts."""
+        (body,), ends = binding.blocks, [self.text(argument) for argument in binding.arguments[:2]]
+        target, states = binding.target, body.parameters[1:]
+        if states:
+            initial = ", ".join(self.take(binding.arguments[2:], dying, c.free(body)))
+            self.line(f"{self.declare(target)} = {initial if len(states) == 1 else f'{{{initial}}}'};")
         array = self.new_array(binding, ends[0]) if isinstance(binding.operator, c.Generate) else ""
-        down = binding.operator == c.For(-1)
+        down = isinstance(binding.operator, c.Loop) and binding.operator.step < 0
         low, high = ("0", f"({ends[0]} - 1)") if array else ends[::-1] if down else ends
         hoisting = Hoisting(body, self.wide, self.ownership).for_loop(low, high)
         with self.names.scope():
@@ -266,7 +271,10 @@ class _Emitter(Operations):
             else:
                 head = f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)"
             with self.hoisted_loop(hoisting, head, closing):
-                self.block(body, (), f"{array}->items[{i}] =" if array else "")
+                for k, state in enumerate(states):
+                    self.line(f"{self.declare(state)} = {self.texts[target]}{f'._{k}' if len(states) > 1 else ''};")
+                into = f"{array}->items[{i}] =" if array else f"{self.texts[target]} =" if states else ""
+                self.block(body, filter(self.ownership.is_owned, states), into)
 
     def hoisted_loop(self, hoisting: Hoisting, head: str, closing: str = "}") -> AbstractContextManager[None]:
         self.hoisted |= hoisting.safe

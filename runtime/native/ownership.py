@@ -112,7 +112,8 @@ class Ownership:
         for i, binding in enumerate(block.bindings):
             operator, arguments, target = binding.operator, binding.arguments, binding.target
             for inner in binding.blocks:
-                self._owners.update({p: self.owners(arguments) for p in inner.parameters if self.pointers(p)})
+                held = [parameter for parameter in inner.parameters if self.pointers(parameter)]
+                self._owners.update({p: {p: None} if c.is_loop(binding) else self.owners(arguments) for p in held})
                 self._visit(inner)
             borrows = (
                 isinstance(operator, c.Field)

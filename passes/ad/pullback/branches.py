@@ -10,40 +10,48 @@ from itertools import count
 
 from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.types import Type
-from nablam.passes.ad.pullback.places import ZERO
-from nablam.passes.ad.pullback.scopes import Scope, Scopes
+from nablam.passes.ad.pullback import places, scopes, slots
+from nablam.passes.ad.pullback.adjoints import ZERO
+from nablam.passes.ad.pullback.scopes import Scope
+from nablam.passes.ad.pullback.writer import Writer
 
 
-def reverse_branch(w: Scopes, binding: Binding) -> Atom:
+def reverse_branch(w: Writer, binding: Binding) -> Atom:
     def arm_of(case: Block) -> Scope:
-        fields = w.case_fields(case)
-        return w.scope(lambda: w.body(w.enter_case(case, fields)), fields, fields, w.layout.leaving(case))
+        fields = places.case_fields(w, case)
+        return scopes.both_passes(
+            w, lambda: w.body(places.enter_case(w, case, fields)), fields, fields, w.layout.leaving(case)
+        )
 
     def arm_forward(arm: Scope) -> Atom:
         saves = _slots(w, arm)
-        return w.pack([w.resume(arm), *[w.fill(type_, saves.get((type_, n))) for type_, n in slots]])
+        return w.pack([scopes.resume(w, arm), *[slots.fill(w, type_, saves.get((type_, n))) for type_, n in shared]])
 
     def backward() -> None:
         def arm_backward(arm: Scope, fields: list[Var]) -> Atom:
-            saved = [w.open(held[slots[slot]], value) for slot, value in _slots(w, arm).items()]
-            found = w.replay(arm, [*saved, *fields, *seeds])
+            saved = [slots.unwrap(w, held[shared[slot]], value) for slot, value in _slots(w, arm).items()]
+            found = scopes.replay(w, arm, [*saved, *fields, *seeds])
             return w.pack([found.get(leaf, ZERO) for leaf in leaves])
 
-        seeds, leaves, blocks = w.take(binding.target), {leaf: None for arm in arms for leaf in arm.outputs}, []
+        seeds, leaves, blocks = (
+            w.adjoints.take(binding.target),
+            {leaf: None for arm in arms for leaf in arm.outputs},
+            [],
+        )
         for arm in arms:
             fields = [Var(field.name, field.type) for field in arm.forward.parameters]
             blocks.append(w.build(partial(arm_backward, arm, fields), fields))
-        w.give(leaves, w.several(binding.operator, subject, blocks, [leaf.name for leaf in leaves]))
+        w.adjoints.give(leaves, w.several(binding.operator, subject, blocks, [leaf.name for leaf in leaves]))
 
     subject, arms = w.arguments(binding), [arm_of(case) for case in binding.blocks]
-    slots = {slot: index for index, slot in enumerate({slot: None for arm in arms for slot in _slots(w, arm)})}
+    shared = {slot: index for index, slot in enumerate({slot: None for arm in arms for slot in _slots(w, arm)})}
     blocks = [w.build(partial(arm_forward, arm), arm.forward.parameters) for arm in arms]
-    result, *held = w.several(binding.operator, subject, blocks, [binding.target.name, *["saved"] * len(slots)])
+    result, *held = w.several(binding.operator, subject, blocks, [binding.target.name, *["saved"] * len(shared)])
     w.later(backward, any(arm.has_work for arm in arms))
     return result
 
 
-def _slots(w: Scopes, arm: Scope) -> dict[tuple[Type, int], Var]:
+def _slots(w: Writer, arm: Scope) -> dict[tuple[Type, int], Var]:
     """A slot is known by its type, and its number among those of that type."""
     numbers: defaultdict[Type, count[int]] = defaultdict(count)
-    return {(w.slot(value), next(numbers[w.slot(value)])): value for value in arm.saved}
+    return {(slots.type_for(w, value), next(numbers[slots.type_for(w, value)])): value for value in arm.saved}

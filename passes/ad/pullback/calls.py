@@ -15,18 +15,21 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Var
 from nablam.lang.graphs import components, is_cyclic, reaching
 from nablam.lang.types import UNIT, Type, arrow, tuple_of
 from nablam.passes.ad.activity import Activity
+from nablam.passes.ad.pullback import places, scopes
+from nablam.passes.ad.pullback.adjoints import ZERO
 from nablam.passes.ad.pullback.layout import Leaf, adjoint_type
-from nablam.passes.ad.pullback.places import ZERO
-from nablam.passes.ad.pullback.scopes import Scopes
+from nablam.passes.ad.pullback.writer import Writer
 
 
 class Calls:
     """`pending` lists the versions of functions that have been asked for, with a backpropagator or plain."""
 
-    def __init__(self, writer: Scopes, activity: Activity) -> None:
+    def __init__(self, writer: Writer, activity: Activity) -> None:
         def has_adjoints(body: Block) -> bool:
             shapes = [writer.flow.shape(variable) for variable in c.variables(body)]
-            return any(layout.width(s) or layout.is_shadowed(s) for s in shapes) or "#defer" in c.primitives_in(body)
+            return any(layout.width(s) or layout.is_shadowed(s) for s in shapes) or any(
+                b.operator == c.Region("#defer") for b in c.walk(body)
+            )
 
         self.writer, self.bodies, layout = writer, activity.program.functions, writer.layout
         graph = {f: c.mentions(self.bodies[f]) for f in activity.inside}
@@ -61,14 +64,14 @@ class Calls:
     def backpropagator(self, name: str, width: int, body: Callable[[list[Atom]], Atom]) -> Atom:
         w, seed = self.writer, Var("d_y" if width else "", adjoint_type(width))
         block = w.build(lambda: body(w.unpack(seed, width)), [seed])
-        function = Function(name, (seed.type,), block.result.type, w.span, w.origin)
+        function = Function(name, (seed.type,), block.result.type, w.span, w.enclosing.origin)
         w.define(function, block)
         return w.closure(function)
 
     def call(self, function: Function, binding: Binding) -> Atom:
         def back() -> None:
-            amounts = w.emit(c.Apply(), [backpropagator, w.pack(w.take(binding.target))], adjoint_type(answer))
-            w.give(inputs, w.unpack(amounts, answer))
+            amounts = w.emit(c.Apply(), [backpropagator, w.pack(w.adjoints.take(binding.target))], adjoint_type(answer))
+            w.adjoints.give(inputs, w.unpack(amounts, answer))
 
         w, answer = self.writer, self.answer(function)
         arguments, inputs = w.arguments(binding), w.layout.entering(binding)
@@ -87,12 +90,12 @@ class Calls:
             """The backpropagator of a way that has come along `path`, and hands on `values`."""
 
             def back(seeds: list[Atom]) -> Atom:
-                found = w.replay(scope, seeds)
+                found = scopes.replay(w, scope, seeds)
                 own = w.pack([found.get(leaf, ZERO) for leaf in self.inputs[function]])
                 return w.emit(c.Apply(), [*earlier, own], adjoint_type(self.answer(function))) if earlier else own
 
             handed_on = Binding(Var("", UNIT), c.MakeTuple(), tuple(values), (), w.span)
-            scope = w.close(Block((), (*path, *w.bindings, handed_on), NOTHING), None, results)
+            scope = scopes.close(w, Block((), (*path, *w.bindings, handed_on), NOTHING), None, results)
             return self.backpropagator(f"{function.name}_back", len(results), back)
 
         def way(block: Block, path: list[Binding]) -> Atom:
@@ -109,8 +112,8 @@ class Calls:
             path, steps = [*path, *w.bindings], w.steps or []
 
             def arm(case: Block) -> Block:
-                w.steps, fields = list(steps), w.case_fields(case)
-                return w.build(lambda: way(w.enter_case(case, fields), path), fields)
+                w.steps, fields = list(steps), places.case_fields(w, case)
+                return w.build(lambda: way(places.enter_case(w, case, fields), path), fields)
 
             return w.several(tail.operator, arguments, [arm(case) for case in tail.blocks], [""])[0]
 

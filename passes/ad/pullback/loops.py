@@ -4,42 +4,40 @@ for i = 1 to n do x := sin !x done    saves cos x in tape.(i - 1), and goes back
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Var
+from nablam.lang.effects import is_pure, reads
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.types import FLOAT, INT, UNIT, array_of
-from nablam.passes.ad.pullback.places import ZERO
+from nablam.lang.types import FLOAT, INT, array_of
+from nablam.passes.ad.pullback import places, scopes, slots
+from nablam.passes.ad.pullback.adjoints import ZERO
 from nablam.passes.ad.pullback.residuals import READ_AGAIN, Role
-from nablam.passes.ad.pullback.scopes import Scopes
-from nablam.passes.loops.recursion import Fold, is_modest
-
-_READING = {".()", "!", "Array.length", *[name for name, row in PRIMITIVES.items() if row.run]}
+from nablam.passes.ad.pullback.writer import Writer
 
 
 class Loop:
-    """A `for` loop, a `Fold` or a comprehension."""
+    """A loop that counts, or a comprehension."""
 
-    def __init__(self, writer: Scopes, binding: Binding) -> None:
+    def __init__(self, writer: Writer, binding: Binding) -> None:
         w, (body,), shape = writer, binding.blocks, writer.flow.shape(binding.target)
         self.writer, self.binding, self.arguments = w, binding, w.arguments(binding)
         self.generates = binding.operator == c.Generate()
         self.shadowed = self.generates and w.layout.is_shadowed(shape)
-        self.step = binding.operator.step if isinstance(binding.operator, c.For) else 1
+        self.step = binding.operator.step if isinstance(binding.operator, c.Loop) else 1
         self.ends = self.arguments[:2]
         if self.generates:
-            self.ends = [Const(0), w.having(Role.OPTIONAL, w.prim("-", self.arguments[0], Const(1)))]
+            self.ends = [Const(0), w.residuals.having(Role.OPTIONAL, w.prim("-", self.arguments[0], Const(1)))]
         index, *states = body.parameters
         self.carried = [leaf for state in states for leaf in w.layout.leaves(state)]
 
         def turn() -> Atom:
             result = w.body(body)
-            return w.box(body.result, shape.item()) if self.generates and not self.shadowed else result
+            return places.box(w, body.result, shape.item()) if self.generates and not self.shadowed else result
 
         w.atoms[index] = self.index = Var(index.name or "i", INT)
         results = w.layout.moved(body.result, shape.item() if self.shadowed else shape)
-        self.scope = w.scope(turn, [self.index, *map(w.fresh, states)], [self.index], results)
+        self.scope = scopes.both_passes(w, turn, [self.index, *map(w.fresh, states)], [self.index], results)
 
     def position(self, index: Atom) -> Atom:
         low = self.ends[:: self.step][0]
@@ -60,42 +58,32 @@ class Loop:
         w, tapes = self.writer, {}
         size, made = self.turns() if self.scope.saved else NOTHING, {b.target: b for b in self.scope.forward.bindings}
         for value in self.scope.saved:
-            slot, name = w.slot(value), _name(value, made.get(value)).removesuffix("_tape")
+            slot, name = slots.type_for(w, value), _name(value, made.get(value)).removesuffix("_tape")
             tapes[value] = Var(f"{name}_tape", array_of(slot))
-            w.add(Binding(tapes[value], c.Prim("Array.make"), (size, w.fill(slot, None)), (), w.span))
+            w.add(Binding(tapes[value], c.Prim("Array.make"), (size, slots.fill(w, slot, None)), (), w.span))
         return tapes
 
-    def fold(
-        self, name: str, way: int, index: Var, states: Mapping[Var, Atom], turn: Callable[[], Atom]
-    ) -> Sequence[Atom]:
+    def run(self, way: int, index: Var, states: Mapping[Var, Atom], turn: Callable[[], Atom]) -> Sequence[Atom]:
         """The last values of the states, after a loop through the indices that goes `way`."""
         w, ends = self.writer, self.ends[:: way * self.step]
-        if states:
-            final = w.count(name, way, ends, index, states, turn)
-            return [final] if len(states) == 1 else [w.field(final, i, state.name) for i, state in enumerate(states)]
-        plain = partial(w.emit, c.For(way), ends, UNIT, [w.build(turn, [index])])
-        if isinstance(self.binding.operator, Fold) and not any(map(is_modest, ends)):  # Its ends may have wrapped.
-            w.branch(w.prim("<>", ends[0], w.prim("+", ends[1], Const(way))), plain, lambda: NOTHING)
-        else:
-            plain()
-        return []
+        return w.carrying(way, ends, [*states.values()], w.build(turn, [index, *states]))
 
     def forward(self) -> Atom:
         def turn() -> Atom:
-            result = w.resume(self.scope)
+            result = scopes.resume(w, self.scope)
             for value, tape in self.tapes.items():
-                w.prim(".()<-", tape, self.position(self.index), w.fill(w.slot(value), value))
+                w.prim(".()<-", tape, self.position(self.index), slots.fill(w, slots.type_for(w, value), value))
             return result
 
         w, target, self.tapes = self.writer, self.binding.target, self.new_tapes()
         w.later(self.backward, self.scope.has_work or self.carried)  # A loop with no turn passes its adjoint on.
         if not self.generates:
             initial = dict(zip(self.scope.forward.parameters[1:], self.arguments[2:], strict=True))
-            return w.pack(self.fold("loop", self.step, self.index, initial, turn), target.name)
+            return w.pack(self.run(self.step, self.index, initial, turn), target.name)
         block = w.build(turn, [self.index])
         values = w.emit(c.Generate(), self.arguments, array_of(block.result.type), [block], target.name)
-        w.stable(w.flow.shape(target), values)
-        self.shadow = w.shadow(target, self.arguments[0]) if self.shadowed else NOTHING
+        places.stable(w, w.flow.shape(target), values)
+        self.shadow = places.shadow(w, target, self.arguments[0]) if self.shadowed else NOTHING
         return w.pack([values, self.shadow]) if self.shadowed else values
 
     def backward(self) -> None:
@@ -103,39 +91,47 @@ class Loop:
 
         def load(value: Var, tape: Var) -> Atom:
             name = value.name or tape.name.removesuffix("_tape")
-            return w.open(w.emit(READ_AGAIN, [tape, self.position(index)], w.slot(value), name=name), value)
+            return slots.unwrap(
+                w, w.emit(READ_AGAIN, [tape, self.position(index)], slots.type_for(w, value), name=name), value
+            )
 
         def turn() -> Atom:
             values = [load(value, tape) for value, tape in self.tapes.items()]
-            seeds = w.peek((self.shadow, index)) if self.shadowed else [varying.get(x, incoming[x]) for x in incoming]
-            found = w.replay(scope, [*values, index, *seeds])
-            return w.pack([*[found.get(x, ZERO) for x in varying], *[w.plus(sums[x], found[x]) for x in sums]])
+            seeds = (
+                w.adjoints.peek((self.shadow, index))
+                if self.shadowed
+                else [varying.get(x, incoming[x]) for x in incoming]
+            )
+            found = scopes.replay(w, scope, [*values, index, *seeds])
+            return w.pack([*[found.get(x, ZERO) for x in varying], *[w.adjoints.plus(sums[x], found[x]) for x in sums]])
 
         def run() -> Atom:
             way = -self.step if varying or not self.only_reads() else 1  # Turns in any order go up, as vectors do.
-            return w.pack(self.fold("loop_back", way, index, initial, turn))
+            return w.pack(self.run(way, index, initial, turn))
 
         w, scope, index = self.writer, self.scope, Var(self.index.name, INT)
-        incoming = dict(zip(self.carried, w.take(self.binding.target), strict=True))
+        incoming = dict(zip(self.carried, w.adjoints.take(self.binding.target), strict=True))
         changed = [x for x, seed in zip(incoming, scope.seeds, strict=False) if scope.outputs.get(x) is not seed]
         varying = {x: Var(x.name or "d", FLOAT) for x in changed}
         sums = {x: Var(x.name or "d", FLOAT) for x in scope.outputs if x not in incoming}
-        initial = {varying[x]: incoming[x] for x in varying} | {sums[x]: w.adjoints.pop(x, ZERO) for x in sums}
-        gates = {w.gates.get(amount) for amount in incoming.values() if amount is not ZERO}
+        initial = {varying[x]: incoming[x] for x in varying} | {sums[x]: w.adjoints.sums.pop(x, ZERO) for x in sums}
+        gates = {w.adjoints.gates.get(amount) for amount in incoming.values() if amount is not ZERO}
         if len(gates) == 1 and (gate := gates.pop()) and self.only_reads():
             whole = w.branch(w.prim("=", gate, ZERO), lambda: w.pack([*initial.values()]), run)
         else:
             whole = run()
         final = dict(zip([*varying, *sums], w.unpack(whole, len(initial)), strict=True))
-        w.give(sums, [final[x] for x in sums])
+        w.adjoints.give(sums, [final[x] for x in sums])
         if incoming:
-            w.give(w.layout.entering(self.binding), [final.get(x, incoming[x]) for x in incoming])
+            w.adjoints.give(w.layout.entering(self.binding), [final.get(x, incoming[x]) for x in incoming])
 
     def only_reads(self) -> bool:
         """If so, no adjoint comes in but that of the result, and where that is zero there is nothing to do."""
         return all(
-            isinstance(operator, c.Field | c.MakeTuple | c.If | c.Match | c.For)
-            or (isinstance(operator, c.Prim) and operator.name in _READING)
+            isinstance(operator, c.If | c.Match | c.Loop)
+            or reads(operator)
+            or (isinstance(operator, c.Prim) and bool(PRIMITIVES[operator.name].run))
+            or (is_pure(operator) and not isinstance(operator, c.Construct))
             for operator in (binding.operator for binding in c.walk(*self.binding.blocks))
         )
 

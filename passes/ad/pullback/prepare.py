@@ -1,7 +1,6 @@
-"""Bring differentiated code into the form that reverses best: few calls, no local ref, and loops that count."""
+"""Bring differentiated code into the form that reverses best: few calls, and loops that count."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from attrs import evolve
 
@@ -10,9 +9,8 @@ from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.graphs import components
 from nablam.lang.rewrite import Rewriter
 from nablam.passes.ad.activity import entries_of, inside_of
-from nablam.passes.ad.pullback.counted import as_fold
-from nablam.passes.ad.pullback.variables import promote_refs
 from nablam.passes.lift import lift_lambdas
+from nablam.passes.loops.counted import as_loops
 from nablam.passes.loops.recursion import LoopBuilder, loops_to_functions
 from nablam.passes.simplify.inline import Inliner
 
@@ -23,29 +21,32 @@ EVERYWHERE, AT_ITS_ONLY_CALL = 40, 400
 DEEPEST = 16
 
 
-def prepare(program: Program) -> Program:
-    # Inlining brings a ref to the function that makes it, and a `while` loop without its refs may count.
-    program = _rewrite(_inline(lift_lambdas(program)), lambda _, body: promote_refs(body))
-    whiles = {b for f in inside_of(program) for b in c.walk(program.functions[f]) if b.operator == c.While()}
-    program = _inline(lift_lambdas(loops_to_functions(program, whiles)))
-    return lift_lambdas(_rewrite(program, lambda function, body: _Outliner(function).block(body)))
+def count_loops(program: Program) -> Program:
+    """A `while` loop becomes a function, which `pullback` can reverse whether it counts or not."""
+    inside = inside_of(program)
+    whiles = {b for f in inside for b in c.walk(program.functions[f]) if b.operator == c.While()}
+    program = lift_lambdas(loops_to_functions(program, whiles)) if whiles else program
+    loops = as_loops(program)
+    return inline_calls(evolve(program, functions=program.functions | loops)) if loops else program
 
 
-def _rewrite(program: Program, change: Callable[[Function, Block], Block]) -> Program:
-    changed = {function: change(function, program.functions[function]) for function in inside_of(program)}
-    return evolve(program, functions=program.functions | changed)
+def outline_deep_code(program: Program) -> Program:
+    deep = {f: _Outliner(f).block(body) for f in inside_of(program) if _depth(body := program.functions[f]) > DEEPEST}
+    return lift_lambdas(evolve(program, functions=program.functions | deep)) if deep else program
 
 
-def _inline(program: Program) -> Program:
+def _depth(block: Block) -> int:
+    return max([1 + _depth(inner) for binding in block.bindings for inner in binding.blocks], default=0)
+
+
+def inline_calls(program: Program) -> Program:
+    program = lift_lambdas(program)
     graph = {function: c.mentions(program.functions[function]) for function in inside_of(program)}
     calls, entries = Counter(f for callees in graph.values() for f in callees), entries_of(program)
     inliner, functions = Inliner({}, differentiates=True), dict(program.functions)
     for component in components(graph):
         for function in component:
             body = functions[function] = inliner.tidy(functions[function])
-            if len(component) == 1 and (fold := as_fold(function, body)):
-                body = functions[function] = inliner.tidy(fold)
-                calls[function] -= 1
             small = c.size(body) <= (AT_ITS_ONLY_CALL if calls[function] == 1 else EVERYWHERE)
             if small and function not in entries and set(component).isdisjoint(c.mentions(body)):
                 inliner.small[function] = body
@@ -55,16 +56,16 @@ def _inline(program: Program) -> Program:
 class _Outliner(LoopBuilder):
     def __init__(self, function: Function) -> None:
         super().__init__()
-        self.name, self.origin, self.depth = function.name, function.origin, 0
+        self.enclosing, self.depth = function, 0
 
     def binding(self, binding: Binding) -> Atom:
-        if not binding.blocks or isinstance(binding.operator, c.Prim):
+        if not binding.blocks or isinstance(binding.operator, c.Region):
             return super().binding(binding)
         outer, self.depth = self.depth, self.depth + 1
         if outer < DEEPEST:
             result = super().binding(binding)
         else:
             self.depth = 1
-            result = self.recursion(self.name, {}, binding.target.type, lambda _: Rewriter.binding(self, binding))
+            result = self.recursion("inner", {}, binding.target.type, lambda _: Rewriter.binding(self, binding))
         self.depth = outer
         return result

@@ -3,15 +3,13 @@
 Each binding is redone at most once, by the backward pass of its own block, so the cost stays a constant multiple.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
 
 from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Var
-from nablam.lang.rewrite import Build
-from nablam.passes.loops.recursion import LoopBuilder
 from nablam.passes.simplify.dead import sweep
 
 _CHEAP = {"+", "-", "*", "/", "mod", "~-", "abs", "min", "max", "not", "=", "<>", "<", "<=", ">", ">=", "Array.length"}
@@ -28,31 +26,15 @@ class Role(Enum):
     SHADOW = auto()  # It is optional, and makes zeros.
 
 
-class Residuals(LoopBuilder):
-    """Builds forward passes. A tuple's parts are remembered, so that one can be kept without the whole."""
+class Residuals:
+    """What is known about the bindings of forward passes."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.roles: dict[Atom, Role] = {}
-        self.parts: dict[Atom, Sequence[Atom]] = {}
 
     def having(self, role: Role, atom: Atom) -> Atom:
         self.roles[atom] = role
         return atom
-
-    def pack(self, items: Sequence[Atom], name: str = "") -> Atom:
-        whole = super().pack(items, name)
-        if len(items) > 1:
-            self.parts[self.having(Role.OPTIONAL, whole)] = items
-        return whole
-
-    def field(self, whole: Atom, index: int, name: str = "") -> Atom:
-        if whole in self.parts:
-            return self.parts[whole][index]
-        return self.having(Role.OPTIONAL, super().field(whole, index, name))
-
-    def build(self, body: Build, parameters: Iterable[Var] = ()) -> Block:
-        return self.trim(super().build(body, parameters))
 
     def trim(self, block: Block) -> Block:
         return sweep(block, lambda binding: self.roles.get(binding.target) in (Role.OPTIONAL, Role.SHADOW), deep=False)

@@ -5,17 +5,17 @@ from functools import cache
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Program, Var
 from nablam.lang.diagnostics import NOWHERE
-from nablam.lang.primitives import PRIMITIVES
+from nablam.lang.primitives import MARKERS, PRIMITIVES
 from nablam.lang.types import FLOAT, INT
 from nablam.passes.ad.activity import Activity
-from nablam.passes.ad.boundary import MARKERS
+from nablam.passes.ad.pullback import places, scopes
+from nablam.passes.ad.pullback.adjoints import ZERO, Adjoints
 from nablam.passes.ad.pullback.branches import reverse_branch
 from nablam.passes.ad.pullback.calls import Calls
 from nablam.passes.ad.pullback.layout import CONSTANT
 from nablam.passes.ad.pullback.loops import Loop
-from nablam.passes.ad.pullback.places import ZERO
 from nablam.passes.ad.pullback.residuals import Role
-from nablam.passes.ad.pullback.scopes import Scopes
+from nablam.passes.ad.pullback.writer import Writer
 from nablam.passes.ad.strategy import Partials
 from nablam.passes.simplify.inline import Inliner
 
@@ -24,30 +24,35 @@ def reverse(activity: Activity) -> Program:
     writer, functions = _Reverser(activity), {}
     main, calls = writer.block(activity.program.main), writer.calls
     for function, with_back in calls.pending:
-        writer.origin, writer.adjoints, writer.homes = function.origin, {}, {}
+        writer.enclosing, writer.adjoints = function, Adjoints(writer, writer.layout)
         body = calls.with_back(function) if with_back else writer.block(calls.bodies[function])
         written = with_back or function in activity.entries
         functions[calls.version(function, with_back)] = Inliner({}, differentiates=True).tidy(body) if written else body
     return c.prune(Program(writer.layout.variants, functions, main))
 
 
-class _Reverser(Scopes):
+class _Reverser(Writer):
     def __init__(self, activity: Activity) -> None:
         super().__init__(activity)
         self.calls, partials = Calls(self, activity), Partials(activity.program.variants)
         self.slope = cache(lambda name, index: partials.functions[partials.partial(PRIMITIVES[name], index, NOWHERE)])
 
+    def body(self, block: Block) -> Atom:
+        for parameter in block.parameters:
+            places.split(self, parameter, self.atom(parameter))
+        return super().body(block)
+
     def binding(self, binding: Binding) -> Atom:
         target, start = binding.target, len(self.bindings)
         # What no step takes is the adjoint of a constant.
-        self.later(lambda: self.take(target), target not in self.layout.aliases)
+        self.later(lambda: self.adjoints.take(target), target not in self.layout.aliases)
         result = self.operation(binding)
-        return self.split(target, result) if any(b.target is result for b in self.bindings[start:]) else result
+        return places.split(self, target, result) if any(b.target is result for b in self.bindings[start:]) else result
 
     def operation(self, binding: Binding) -> Atom:
         operator, arguments, target = binding.operator, binding.arguments, binding.target
         match operator:
-            case c.Prim(name) if name in MARKERS:
+            case c.Region(name) | c.Prim(name) if name in MARKERS or binding.blocks:
                 return self.marker(name, binding)
             case c.Prim(name) if PRIMITIVES[name].partials and self.steps is not None and self.layout.leaves(target):
                 return self.arithmetic(name, binding)
@@ -58,12 +63,12 @@ class _Reverser(Scopes):
                 return self.emit(operator, self.arguments(binding), self.type_of(target), name=target.name)
             case c.If() | c.Match():
                 return reverse_branch(self, binding)
-            case c.For() | c.Generate():
-                return self.without_copying(binding) or Loop(self, binding).forward()
+            case c.Loop() | c.Generate():
+                return Loop(self, binding).forward()
             case c.Prim("Array.make") if self.steps is not None and self.layout.leaves(arguments[1]):
                 item = Block((Var("i", INT),), (), arguments[1])  # As a comprehension, whose reversal sums.
                 return Loop(self, Binding(target, c.Generate(), arguments[:1], (item,), binding.span)).forward()
-        return super().binding(binding)
+        return places.rewrite(self, binding) or super().binding(binding)
 
     def marker(self, name: str, binding: Binding) -> Atom:
         def plainly() -> Atom:
@@ -74,45 +79,33 @@ class _Reverser(Scopes):
         match name, binding.arguments:
             case "#plain", _:
                 return plainly()
+            case "#track" | "#adjoint", (array,) if binding.blocks:
+                return places.without_copying(self, name, array, binding.target) or plainly()
             case "#defer", _:
                 self.later(plainly)
             case "#run", _:
-                scope = self.scope(lambda: self.body(binding.blocks[0]), (), None, ())
-                result = self.resume(scope)
-                self.give(scope.outputs, self.replay(scope, ()).values())
+                scope = scopes.both_passes(self, lambda: self.body(binding.blocks[0]), (), None, ())
+                result = scopes.resume(self, scope)
+                self.adjoints.give(scope.outputs, scopes.replay(self, scope, ()).values())
                 return result
             case "#seed", (atom, amount):
-                self.give(self.layout.leaves(atom), [self.atom(amount)])
+                self.adjoints.give(self.layout.leaves(atom), [self.atom(amount)])
             case "#adjoint", (atom,):
-                return next(map(self.adjoint, self.layout.leaves(atom)), ZERO)
+                return next(map(self.adjoints.of, self.layout.leaves(atom)), ZERO)
             case "#track" | "#primal", (atom,):
                 return self.atom(atom)
         return NOTHING
-
-    def without_copying(self, binding: Binding) -> Atom | None:
-        """An input array that nothing can change serves as it is, and its shadow is its gradient."""
-        target, layout, inner = binding.target, self.layout, binding.blocks[0].bindings
-        if binding.operator != c.Generate() or len(inner) != 2 or inner[0].operator != c.Prim(".()"):
-            return None
-        source = inner[0].arguments[0]
-        own, theirs = self.flow.shape(target), self.flow.shape(source)
-        if inner[1].operator == c.Prim("#track") and layout.is_shadowed(own) and not layout.changed(theirs):
-            untouched = layout.written.isdisjoint([own, theirs]) and own not in layout.escaping
-            return self.pack([self.atom(source), self.shadow(target, *self.arguments(binding))]) if untouched else None
-        if inner[1].operator == c.Prim("#adjoint") and layout.is_shadowed(theirs) and not layout.changed(own):
-            return self.field(self.atom(source), 1) if theirs not in layout.escaping else None
-        return None
 
     def arithmetic(self, name: str, binding: Binding) -> Atom:
         """The slopes are optional code of the forward pass, so that they can be saved or left to the backward one."""
 
         def back() -> None:
-            (amount,) = self.take(binding.target)
+            (amount,) = self.adjoints.take(binding.target)
             for leaf, slope in slopes if amount is not ZERO else ():
-                scaled = self.scale(slope, amount, "" if leaf in self.adjoints else leaf.name)
-                if gate := slope if slope in kinks else self.gates.get(amount):
-                    self.gates[scaled] = gate
-                self.give([leaf], [scaled])
+                scaled = self.scale(slope, amount, "" if leaf in self.adjoints.sums else leaf.name)
+                if gate := slope if slope in kinks else self.adjoints.gates.get(amount):
+                    self.adjoints.gates[scaled] = gate
+                self.adjoints.give([leaf], [scaled])
 
         y, start = super().binding(binding), len(self.bindings)
         slopes = [
@@ -123,7 +116,7 @@ class _Reverser(Scopes):
         ]
         kinks = [added.target for added in self.bindings[start:] if added.operator == c.If()]
         for added in self.bindings[start:]:
-            self.having(Role.OPTIONAL, added.target)
+            self.residuals.having(Role.OPTIONAL, added.target)
         self.later(back)
         return y
 
