@@ -5,6 +5,7 @@ import signal
 import struct
 import threading
 import weakref
+from array import array
 from ctypes import c_char_p, c_int, c_int64, c_void_p, memmove, string_at
 
 from nablam.lang.core import Binding, Prim, Program
@@ -22,6 +23,7 @@ from nablam.runtime.values import Node, Value
 # As in nablam.h.
 DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START = range(10)
 STACK_FOR_A_CALL, LEAST_STACK = 2**12, 2**28  # Bytes of address space, which cost nothing until they are used.
+MOST_COPIED = 2**12  # Words of a result.
 ARRAY_HEAD, STRING_HEAD = 16, 32  # Bytes before the items.
 _SPARE_STACK = c_void_p()  # Where a run leaves its stack for the next one, of whichever program.
 
@@ -31,7 +33,7 @@ class _Run(ctypes.Structure):
         *[(name, c_int64) for name in ("why", "at")],
         ("words", c_int64 * 4),
         *[(name, c_int64) for name in ("float_ops", "refs", "least_room", "held", "interrupted")],
-        *[(name, c_int64) for name in ("taken", "taken_end", "given", "given_count")],
+        *[(name, c_int64) for name in ("taken", "taken_end", "given", "given_count", "given_limit", "blocks")],
     )
 
 
@@ -61,6 +63,8 @@ class Execution:
         library, handle, state, machine = self.library, self.handle, self.state, self.machine
         on_main_thread = threading.current_thread() is threading.main_thread()
         words = bytes(machine.host.words)
+        blocks = array("q", [n for block in machine.host.blocks for n in (block.ctypes.data, len(block))] + [0, 0])
+        state.blocks = blocks.buffer_info()[0]
         try:
             why = library.start(handle, on_main_thread, words, len(words))
             if why == NO_START:
@@ -73,13 +77,23 @@ class Execution:
                 if why != INTERRUPTED:
                     self._serve(why, self.places[state.at])
                 why = library.resume(handle, on_main_thread)
-            machine.host.given += string_at(state.given, 8 * state.given_count)
+            machine.host.given = self._given()
         finally:
             self.left = state.held
             library.clear(handle)
             if (counts := machine.counts) is not None:
                 counts.update(float_ops=state.float_ops, refs=state.refs)
                 counts["peak_depth"] = max(counts["peak_depth"], self.room - state.least_room)
+
+    def _given(self) -> bytearray | memoryview:
+        """Many words are taken over where they lie, and freed with the last view of them."""
+        state = self.state
+        if state.given_count <= MOST_COPIED or state.given_limit > 4 * state.given_count:
+            return bytearray(string_at(state.given, 8 * state.given_count))
+        owner = (ctypes.c_char * 2**40).from_address(state.given)  # One type for all, since ctypes keeps each.
+        weakref.finalize(owner, self.library.free_given, c_void_p(state.given)).atexit = False
+        state.given = state.given_limit = 0
+        return memoryview(owner).cast("B")[: 8 * state.given_count]
 
     def _serve(self, why: int, binding: Binding) -> None:
         """Run a primitive for the program, or raise its error."""

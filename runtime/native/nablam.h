@@ -27,7 +27,7 @@ typedef union { Int i; double f; void *p; } Word;
 typedef struct { int size, is_array, count; const int *pointers; } Shape;
 extern const Shape shapes[];
 
-/* All the state of one run. Python mirrors the fields down to `given_count`. */
+/* All the state of one run. Python mirrors the fields down to `blocks`. */
 typedef struct {
     Int why, at;                    /* `at` is the number of an operation, whose place in the source Python knows. */
     Word words[4];                  /* Its operands, and then its result. */
@@ -35,6 +35,7 @@ typedef struct {
     const Word *taken, *taken_end;  /* What a caller in Python hands in, and gets back. */
     Word *given;
     Int given_count, given_limit;
+    struct { const Word *items; Int count; } *blocks;  /* Flat arrays from Python. The last is empty. */
     char *stack_limit;
     Header *pools[LARGEST_POOLED / 8 + 1];
 } Run;
@@ -61,7 +62,9 @@ __attribute__((malloc, returns_nonnull)) void *allocate_array(Run *run, int at, 
 void *copy_items(Run *run, int at, int shape, Int length, const void *items);
 __attribute__((cold)) void grow_stack(Run *run, int at);
 void destroy(Run *run, Header *object);
-void more_given(Run *run, int at);
+void more_given(Run *run, int at, Int count);
+void *take_items(Run *run, int at, int shape, Int count);
+Unit give_items(Run *run, int at, const void *array);
 Int compare(String *a, String *b);
 String *join(Run *run, int at, String *a, String *b);
 String *concatenate(Run *run, int at, String *separator, Variant *texts);
@@ -200,7 +203,7 @@ INLINE Word take(Run *run, int at) {
 }
 
 INLINE Unit give_int(Run *run, int at, Int n) {
-    if (RARELY(run->given_count == run->given_limit)) more_given(run, at);
+    if (RARELY(run->given_count == run->given_limit)) more_given(run, at, 1);
     run->given[run->given_count++].i = n;
     return 0;
 }

@@ -105,7 +105,8 @@ class Operations(Writer):
             texts = [f"compare({', '.join(texts)})", "0"]
         if re.fullmatch(r"\w+\(.*\)", row.c):  # The operands of a call need no brackets.
             texts = [self.bare(argument) for argument in arguments]
-        value = row.c.format(*texts, at=f"run, {self.at(binding)}" if "{at}" in row.c else "")
+        shape = self.layout.shapes.get((target.type, 0))
+        value = row.c.format(*texts, at=f"run, {self.at(binding)}" if "{at}" in row.c else "", shape=shape)
         if self.trap_nan and row.partials:
             value = self.temporary(row.noun, FLOAT, value)
             self.line(f"if (RARELY({value} != {value})) ASK({self.at(binding)}, {words});")

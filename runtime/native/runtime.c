@@ -22,7 +22,7 @@ enum { POOLING = false };  /* Each object is a block, so that a checker sees it 
 #else
 enum { POOLING = true };
 #endif
-enum { CHUNK = 1 << 16, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
+enum { CHUNK = 1 << 16, HUGE = 1 << 22, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
 enum { STACK_MARGIN = 1 << 23, FIRST_STACK = 2 * STACK_MARGIN, DECLARED_STACK = 1 << 15 };
 
 typedef struct Block { struct Block *next, *previous; Int size, padding; } Block;
@@ -34,7 +34,7 @@ typedef struct {
     Run run;
     Block blocks;
     Block *spares[SPARE_LISTS];           /* Freed blocks. All on one list have one size. */
-    Int spared, memory, room, stack_size;
+    Int spared, memory, room, stack_size, last_given;
     Stack *stack, **spare_stack;          /* The spare is one for all the programs of the process. */
     volatile sig_atomic_t interruptible;  /* False in Python, between the stacks, and while malloc holds a lock. */
     ucontext_t python, native;
@@ -151,6 +151,7 @@ static void begin(unsigned high, unsigned low) {  /* makecontext passes only int
 
 EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int size) {
     Run *run = &self->run;
+    self->last_given = run->given_count;
     run->float_ops = run->refs = run->interrupted = run->given_count = 0;
     run->least_room = self->room;
     run->taken = (const Word *)words, run->taken_end = run->taken + size / sizeof(Word);
@@ -165,6 +166,13 @@ EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int siz
 }
 
 /* ---- Memory ---- */
+
+/* A large block is touched far sooner in huge pages, where the system gives them only on request. */
+static void advise(void *start, Int size) {
+#ifdef MADV_HUGEPAGE
+    if (size >= HUGE) madvise((void *)((Int)start & -4096), size, MADV_HUGEPAGE);
+#endif
+}
 
 static Block *take_spare(Coroutine *self, Block **list) {
     Block *block = *list;
@@ -181,7 +189,8 @@ static Block **spares_of(Coroutine *self, Int size) {
 
 static void *new_block(Coroutine *self, Int size) {
     if (size > self->memory - self->run.held) return NULL;
-    Block **list = spares_of(self, size), *block = *list ? take_spare(self, list) : malloc(sizeof(Block) + size);
+    Block **list = spares_of(self, size), *block = *list ? take_spare(self, list) : NULL;
+    if (!block && (block = malloc(sizeof(Block) + size))) advise(block, size);
     if (!block) return NULL;
     *block = (Block){self->blocks.next, &self->blocks, size, 0};
     block->next->previous = block->previous->next = block;
@@ -278,14 +287,34 @@ void destroy(Run *run, Header *object) {
     }
 }
 
-void more_given(Run *run, int at) {
-    Int limit = 2 * run->given_limit + 64;
+/* A run is likely to give as much as the one before. */
+void more_given(Run *run, int at, Int count) {
+    Int limit = MAX(2 * run->given_limit + count + 64, ((Coroutine *)run)->last_given);
     set_interruptible(run, false);
     Word *given = realloc(run->given, limit * sizeof(Word));
     if (!given) stop(run, at, NO_MEMORY, 0, 0);
-    run->given = given, run->given_limit = limit;
+    advise(run->given = given, (run->given_limit = limit) * sizeof(Word));
     set_interruptible(run, true);
 }
+
+Unit give_items(Run *run, int at, const void *whole) {
+    const Array *array = whole;
+    if (array->length > run->given_limit - run->given_count) more_given(run, at, array->length);
+    if (array->length) memcpy(run->given + run->given_count, array->items, array->length * sizeof(Word));
+    return run->given_count += array->length, 0;
+}
+
+void *take_items(Run *run, int at, int shape, Int count) {
+    if (!count) return copy_items(run, at, shape, 0, "");
+    if (count < 0 || count > run->blocks->count) stop(run, at, NO_WORDS, 0, 0);
+    void *array = copy_items(run, at, shape, count, run->blocks->items);
+    run->blocks->items += count;
+    if (!(run->blocks->count -= count)) run->blocks++;
+    return array;
+}
+
+/* For the words that Python has taken over. */
+EXPORT void free_given(Word *given) { free(given); }
 
 /* For Python to fill: an array or a string. Null if there is no memory. */
 EXPORT Array *make_array(Run *run, int shape, Int length) {

@@ -180,7 +180,7 @@ class Enzyme:
                 const long size[] = {{{", ".join(map(str, task.sizes.values()))}}};
                 {task.kind}(size, (const double *)&in, (double *)&out);
             }}"""
-        shapes, flags = [jax.core.ShapedArray([1], flat.dtype)], ("-w", "-Wno-c++11-narrowing")
+        shapes, flags = [jax.core.ShapedArray([1], flat.dtype)], ("-w", "-fgnuc-version=4.2.1", "-Wno-c++11-narrowing")
         flags += ("-isystem", compiler("-print-file-name=include").strip())  # Its own compiler comes with no stddef.h.
         gradient = jax.grad(lambda x: self.cpp_call(x, out_shapes=shapes, source=source, argv=flags)[0][0])
         return checked(lambda: self.jax.ready(lambda x: gradient(x)[start : start + len(wanted)], [flat]), wanted)
