@@ -1,8 +1,32 @@
 """What control and derivatives say when they fail. The interpreter and the passes must say the same."""
 
+from collections.abc import Sequence
+
+from nablam.lang.types import FLOAT, INT, STRING, Constructor
+
 NO_RESET = (
     "this `shift` has no `reset` around it (one outside a derivative call, `custom_vjp` or `checkpoint` does not count)"
 )
+
+ANNOTATE_ANSWER = "a `shift` has the answer type of its function, or `unit` if nothing decides that; annotate it"
+UNREACHABLE = "no run gets here"
+
+
+def other_answer(own: str) -> str:
+    """The type of the `reset` follows."""
+    return f"this `shift` has the answer type {own}, but the `reset` around it has "
+
+
+_SHOWN = {INT: "string_of_int", FLOAT: "string_of_float", STRING: "String.quoted"}
+
+
+def uncaught(exception: Constructor) -> Sequence[str | tuple[str, int]]:
+    """Pieces of text, and primitives to apply to the field with an index. As in OCaml, only scalars are shown."""
+    pieces: list[str | tuple[str, int]] = [f"uncaught exception {exception.name}"]
+    for index, field in enumerate(exception.fields):
+        pieces += [", " if index else " (", (_SHOWN[field], index) if field in _SHOWN else "_"]
+    return [*pieces, ")"] if exception.fields else pieces
+
 
 Mismatch = tuple[str, str]  # The text before and after two counts of floats.
 _DIFFER = " differ in their number of floats: "

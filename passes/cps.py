@@ -1,29 +1,29 @@
 """Selective conversion to continuation-passing style.
 
 Leaves no `shift` or `reset`. A function that can meet a `shift` takes its continuation, and a flag that says
-whether a `reset` is around it, which is known only at run time. Every other function stays direct.
+whether a `reset` is around it, which is known only at run time. It returns the answer of that `reset`. Every other
+function stays direct.
 
     let f x = 1 + shift g    becomes    let f x k delimited =
                                           let rest v = k (1 + v) in
                                           if delimited then g rest else failwith "…"
 
-The answer type is unit, so a continuation is an ordinary function that returns when its `reset` would.
+Code that runs for answers of several types returns a variant of them, and its flag is the name of the one that is due.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
-from nablam.lang.graphs import reaching
-from nablam.lang.messages import NO_RESET
+from nablam.lang import messages
+from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.primitives import BARRIERS
-from nablam.lang.rewrite import Build
-from nablam.lang.types import BOOL, CONS, NIL, UNIT, Type, arrow, list_of, uncurry
-from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Shape
-from nablam.passes.analysis.retype import Reshaper, Retyper
+from nablam.lang.types import BOOL, STRING, Constructor, Type, Variant, arrow, show_type, stem_of, uncurry
+from nablam.passes.analysis.answers import Answers, Region
+from nablam.passes.analysis.flow import PARAMETER, RESULT, Shape, arrows
+from nablam.passes.analysis.retype import ClosureMaker, Retyper, constructor_name
 from nablam.passes.loops.recursion import loops_to_functions
 
 # Code in continuation-passing style: given the continuation and the flag, it emits itself.
@@ -31,67 +31,70 @@ Passing = Callable[[Atom, Atom], Atom]
 
 
 def convert_to_cps(program: Program) -> Program:
-    analysis = _Analysis(program)
-    if loops := {binding for binding in analysis.serious if isinstance(binding, Binding) and c.is_loop(binding)}:
-        analysis = _Analysis(loops_to_functions(program, loops))
-    return c.prune(_Converter(analysis).program(analysis.flow.program))
+    answers = Answers(program)
+    if loops := {binding for binding in answers.serious if isinstance(binding, Binding) and c.is_loop(binding)}:
+        answers = Answers(loops_to_functions(program, loops))
+    answers.check()
+    return c.prune(_Converter(answers).program(answers.flow.program))
 
 
-class _Analysis:
-    """`serious` has the functions and bindings that can meet a `shift`, and `passing` the sets with such a function.
-
-    It does not look through `reset` or a derivative call: no `shift` gets out of those.
-    """
-
-    def __init__(self, program: Program) -> None:
-        self.flow = flow = Flow(program)
-        self.serious = reaching(c.applications(["shift"], *program.bodies), flow.run_graph())
-        self.passing = {
-            shape
-            for shape in flow.parts
-            if any(f in self.serious and given == len(f.parameters) - 1 for f, given in shape.lambdas)
-        }
-
-
-class _Converter(Reshaper):
-    def __init__(self, analysis: _Analysis) -> None:
-        flow = analysis.flow
-        self.serious, self.passing = analysis.serious, analysis.passing
-        super().__init__(
-            Retyper(flow, flow.around(self.passing).__contains__, self.passing_type, flow.program.variants)
+class _Converter(ClosureMaker):
+    def __init__(self, answers: Answers) -> None:
+        flow, self.regions = answers.flow, answers.regions
+        self.serious, self.passing, self.changed = (
+            answers.serious,
+            answers.passing,
+            answers.flow.around(answers.passing),
         )
-        self.enclosing = Function("main", (), UNIT, origin="main")
+        super().__init__(Retyper(flow, self.changed.__contains__, self.passing_type, flow.program.variants))
+        self.answers: dict[Region, tuple[Type, list[Type | Shape]]] = {}
+
+    def key(self, shape: Shape) -> Type | Shape:
+        """Two shapes with one key get one type."""
+        return shape if shape in self.changed else shape.type
+
+    def answer(self, node: Hashable) -> tuple[Type, list[Type | Shape]]:
+        """The type that serious code returns, and if that is a variant, what its constructors hold.
+
+        An answer that holds serious code is in a variant even if it is alone, since its type may then contain itself.
+        """
+        region = self.regions[node]
+        if region not in self.answers:
+            keys = list(dict.fromkeys(map(self.key, region.answers)))
+            if len(keys) == 1 and isinstance(keys[0], Type):
+                self.answers[region] = keys[0], []
+            else:
+                self.answers[region] = variant, _ = Type(self.types.names.fresh("answer")), keys
+                types = [key if isinstance(key, Type) else self.types.type(key) for key in keys]
+                constructors = [Constructor(constructor_name(f"{stem_of(t)}_answer"), (t,)) for t in types]
+                self.types.variants[variant.name] = Variant(tuple(constructors))
+        return self.answers[region]
+
+    def extras(self, node: Hashable, result: Type) -> tuple[Var, Var]:
+        """The two parameters that serious code gains."""
+        flag = Var("due", STRING) if self.regions[node].is_mixed else Var("delimited", BOOL)
+        return Var("k", arrow([result], self.answer(node)[0])), flag
 
     def passing_type(self, shape: Shape) -> Type | None:
         if shape not in self.passing:
             return None
         parameter, result = (self.types.type(shape.item(side)) for side in (PARAMETER, RESULT))
-        return arrow([parameter, arrow([result], UNIT), BOOL], UNIT)
+        return arrow([parameter, *[extra.type for extra in self.extras(shape, result)]], self.answer(shape)[0])
 
     def signature(self, function: Function, body: Block) -> Function:
         direct = super().signature(function, body)
         if function not in self.serious:
             return direct
-        return evolve(direct, parameters=(*direct.parameters, arrow([direct.result], UNIT), BOOL), result=UNIT)
+        extras = [extra.type for extra in self.extras(function, direct.result)]
+        return evolve(direct, parameters=(*direct.parameters, *extras), result=self.answer(function)[0])
 
-    def function(self, function: Function, body: Block) -> Block:
-        outer, self.enclosing = self.enclosing, function
-        if function in self.serious:
-            k, delimited = Var("k", self.functions[function].parameters[-2]), Var("delimited", BOOL)
-            parameters = [*[self.fresh(parameter) for parameter in body.parameters], k, delimited]
-            block = self.build(lambda: self.convert(body, 0, k, delimited), parameters)
-        else:
-            block = self.block(body)
-        self.enclosing = outer
-        return block
+    def function_body(self, function: Function, body: Block) -> Block:
+        if function not in self.serious:
+            return self.block(body)
+        k, flag = self.extras(function, self.types.type(self.flow.result(function)))
+        return self.build(lambda: self.convert(body, 0, k, flag), [*map(self.fresh, body.parameters), k, flag])
 
-    def local(self, suffix: str, parameters: Sequence[Var], body: Build) -> Atom:
-        return self.lambda_(f"{self.enclosing.name}_{suffix}", parameters, body, self.enclosing.origin)
-
-    def apply(self, function: Atom, *arguments: Atom) -> Atom:
-        return self.emit(c.Apply(), [function, *arguments], uncurry(function.type, len(arguments))[1])
-
-    def convert(self, block: Block, start: int, k: Atom, delimited: Atom) -> Atom:
+    def convert(self, block: Block, start: int, k: Atom, flag: Atom) -> Atom:
         """The bindings from `start` on, with the block's result going to `k`."""
         for position in range(start, len(block.bindings)):
             binding = block.bindings[position]
@@ -100,53 +103,86 @@ class _Converter(Reshaper):
                 self.atoms[binding.target] = self.binding(binding)
                 continue
             if binding is not block.tail:
-                rest = partial(self.convert, block, position + 1, k, delimited)
-                k = self.local("rest", [self.fresh(binding.target)], rest)
-            return self.pass_on(binding, k, delimited)
+                k = self.local(
+                    "rest", [self.fresh(binding.target)], partial(self.convert, block, position + 1, k, flag)
+                )
+            return self.pass_on(binding, k, flag)
         return self.apply(k, self.atom(block.result))
 
-    def pass_on(self, binding: Binding, k: Atom, delimited: Atom) -> Atom:
+    def pass_on(self, binding: Binding, k: Atom, flag: Atom) -> Atom:
         """A binding that can meet a `shift`."""
         arguments = self.arguments(binding)
         match binding.operator:
             case c.Call(function):
-                return self.call(self.functions[function], *arguments, k, delimited)
+                return self.call(self.functions[function], *arguments, k, flag)
             case c.Apply():
-                return self.apply_passing(
-                    self.flow.shape(binding.arguments[0]), arguments[0], arguments[1:], k, delimited
-                )
+                return self.apply_passing(self.flow.shape(binding.arguments[0]), arguments[0], arguments[1:], k, flag)
             case c.Prim():
-                body = self.flow.shape(binding.arguments[0])
-                return self.branch(
-                    delimited,
-                    lambda: self.reset(body, arguments[0], self.resumption(body.item(PARAMETER), k)),
-                    lambda: self.fail(NO_RESET, UNIT),
-                )
+                return self.shift(binding, k, flag)
         blocks = [
-            self.build(partial(self.convert, block, 0, k, delimited), [self.fresh(p) for p in block.parameters])
+            self.build(partial(self.convert, block, 0, k, flag), [self.fresh(p) for p in block.parameters])
             for block in binding.blocks
         ]
-        return self.emit(binding.operator, arguments, UNIT, blocks)
+        return self.emit(binding.operator, arguments, self.answer(binding)[0], blocks)
 
-    def apply_passing(self, shape: Shape, function: Atom, arguments: Sequence[Atom], k: Atom, delimited: Atom) -> Atom:
+    def apply_passing(self, shape: Shape, function: Atom, arguments: Sequence[Atom], k: Atom, flag: Atom) -> Atom:
         """Any one of the arrows that the arguments go through may be the kind that takes a continuation."""
         for count in range(1, len(arguments) + 1):
             passing, shape = shape in self.passing, shape.item(RESULT)
             if passing:
                 if later := arguments[count:]:
                     result = Var("f", self.types.type(shape))
-                    k = self.local("rest", [result], partial(self.apply_passing, shape, result, later, k, delimited))
-                return self.apply(function, *arguments[:count], k, delimited)
+                    k = self.local("rest", [result], partial(self.apply_passing, shape, result, later, k, flag))
+                return self.apply(function, *arguments[:count], k, flag)
         return self.apply(k, self.apply(function, *arguments))
+
+    def shift(self, binding: Binding, k: Atom, flag: Atom) -> Atom:
+        body = self.flow.shape(binding.arguments[0])
+        own, (answer, keys) = body.item(RESULT), self.answer(binding)
+
+        def capture() -> Atom:
+            resumption = k
+            if keys or body.item(PARAMETER) in self.passing:
+                resumption = self.adapt(body.item(PARAMETER), 1, lambda xs: self.open(binding, own, self.apply(k, *xs)))
+            return self.close(binding, own, self.reset(body, self.atom(binding.arguments[0]), resumption))
+
+        def no_reset() -> Atom:
+            return self.fail(messages.NO_RESET, answer)
+
+        def other_reset() -> Atom:
+            text = self.prim("^", Const(messages.other_answer(show_type(own.type))), flag)
+            return self.emit(c.Prim("failwith"), [text], answer)
+
+        if flag.type == BOOL:
+            return self.branch(flag, capture, no_reset)
+        fits = self.prim("=", flag, Const(show_type(own.type)))
+        return self.branch(fits, capture, lambda: self.branch(self.prim("=", flag, Const("")), no_reset, other_reset))
 
     def reset(self, shape: Shape, function: Atom, argument: Atom) -> Atom:
         if shape not in self.passing:
             return self.apply(function, argument)
-        return self.apply(function, argument, self.local("done", [Var("", UNIT)], lambda: NOTHING), Const(True))
+        return self.finish(shape, shape.item(RESULT), partial(self.apply, function, argument), delimited=True)
 
-    def resumption(self, shape: Shape, k: Atom) -> Atom:
-        """A continuation as a value that the user's code can call."""
-        return self.adapt(shape, 1, lambda arguments: self.apply(k, *arguments)) if shape in self.passing else k
+    def finish(self, node: Hashable, result: Shape, code: Passing, delimited: bool) -> Atom:
+        """The answer of converted code whose continuation is the identity. If not `delimited`, any `shift` fails."""
+        value = Var("answer", self.types.type(result))
+        done = self.local("done", [value], lambda: self.close(node, result, value))
+        flag = (show_type(result.type) if delimited else "") if self.regions[node].is_mixed else delimited
+        return self.open(node, result, code(done, Const(flag)))
+
+    def close(self, node: Hashable, shape: Shape, value: Atom) -> Atom:
+        """A value as the answer of serious code."""
+        answer, keys = self.answer(node)
+        return self.construct(answer, keys.index(self.key(shape)), value) if keys else value
+
+    def open(self, node: Hashable, shape: Shape, answer: Atom) -> Atom:
+        """The inverse of `close`."""
+        if not (keys := self.answer(node)[1]):
+            return answer
+        value = Var("answer", self.types.type(shape))
+        cases = {keys.index(self.key(shape)): Block((value,), (), value)}
+        others = {None: self.build(lambda: self.fail(messages.UNREACHABLE, value.type))} if len(keys) > 1 else {}
+        return self.emit(c.Match((*cases, *others)), [answer], value.type, [*cases.values(), *others.values()])
 
     def adapt(
         self,
@@ -157,59 +193,36 @@ class _Converter(Reshaper):
         given: Sequence[Atom] = (),
     ) -> Atom:
         """A function value that is called as the others of its set are. `call` itself is direct unless `passing`."""
-        parameters: list[Var] = []
-        while True:
-            parameters.append(Var("x", self.types.type(shape.item(PARAMETER))))
-            takes_k, shape = shape in self.passing, shape.item(RESULT)
-            if takes_k or len(parameters) == arity:
-                break
-        arguments, left = [*given, *parameters], arity - len(parameters)
-        if not takes_k:
+        parameters, last = self.parameters_up_to(shape, arity, self.passing)
+        arguments, left, rest = [*given, *parameters], arity - len(parameters), last.item(RESULT)
+        if last not in self.passing:
             return self.local("adapter", parameters, lambda: call(arguments))
-        k, delimited = Var("k", arrow([self.types.type(shape)], UNIT)), Var("delimited", BOOL)
+        k, flag = self.extras(last, self.types.type(rest))
 
         def body() -> Atom:
             if passing and not left:
-                return call([*arguments, k, delimited])
-            return self.apply(k, self.adapt(shape, left, call, passing, arguments) if left else call(arguments))
+                return call([*arguments, k, flag])
+            return self.apply(k, self.adapt(rest, left, call, passing, arguments) if left else call(arguments))
 
-        return self.local("adapter", [*parameters, k, delimited], body)
-
-    def directly(self, code: Passing, type_: Type) -> Atom:
-        """The value of converted code where no `reset` is around. Any `shift` fails, so it comes back exactly once."""
-        value = Var("value", type_)
-        if type_ == UNIT:
-            return code(self.local("done", [value], lambda: NOTHING), Const(False))
-        results = list_of(type_)
-        out = self.prim("ref", self.construct(results, NIL))
-        keep = self.local(
-            "done", [value], lambda: self.prim(":=", out, self.construct(results, CONS, value, self.prim("!", out)))
-        )
-        code(keep, Const(False))
-        variants = self.types.variants
-        return self.cases(
-            self.prim("!", out), variants, lambda _, found: found[0] if found else self.fail(NO_RESET, type_)
-        )
+        return self.local("adapter", [*parameters, k, flag], body)
 
     def barrier(self, operand: Atom) -> Atom:
         """A function value as a direct function, for a primitive."""
-        shape = rest = self.flow.shape(operand)
-        parameters, passing = [], False
-        while rest.type.name == "->":
-            parameters.append(Var("x", self.types.type(rest.item(PARAMETER))))
-            passing, rest = passing or rest in self.passing, rest.item(RESULT)
-        if not passing:
+        sets = arrows(self.flow.shape(operand))
+        if not (passing := [shape for shape in sets if shape in self.passing]):
             return self.atom(operand)
-        code = partial(self.apply_passing, shape, self.atom(operand), parameters)
-        return self.local("barrier", parameters, lambda: self.directly(code, self.types.type(rest)))
+        parameters = [Var("x", self.types.type(shape.item(PARAMETER))) for shape in sets]
+        code = partial(self.apply_passing, sets[0], self.atom(operand), parameters)
+        return self.local("barrier", parameters, lambda: self.finish(passing[0], sets[-1].item(RESULT), code, False))
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target
         if binding in self.serious:  # Only in `main`.
-            return self.directly(partial(self.pass_on, binding), self.type_of(target))
+            return self.finish(binding, self.flow.shape(target), partial(self.pass_on, binding), delimited=False)
         match binding.operator:
             case c.Prim("reset"):
-                return self.reset(self.flow.shape(binding.arguments[0]), self.atom(binding.arguments[0]), NOTHING)
+                body = binding.arguments[0]
+                return self.named(target.name, lambda: self.reset(self.flow.shape(body), self.atom(body), c.NOTHING))
             case c.Prim(name) if name in BARRIERS:
                 operands = [self.barrier(argument) for argument in binding.arguments]
                 return self.emit(binding.operator, operands, self.type_of(target), name=target.name)

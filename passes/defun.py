@@ -25,7 +25,7 @@ from nablam.lang.graphs import reaching
 from nablam.lang.primitives import BARRIERS, CONTROL, DERIVATIVES
 from nablam.lang.types import Constructor, Type, Variant, holding, uncurry
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Lambda, Shape
-from nablam.passes.analysis.retype import Reshaper, Retyper
+from nablam.passes.analysis.retype import Reshaper, Retyper, constructor_name
 
 
 def defunctionalize(program: Program) -> Program:
@@ -98,10 +98,7 @@ class _Defunctionalizer(Reshaper):
 
     def constructor(self, closure: Lambda) -> Constructor:
         function, given = closure
-        name = "".join(word[:1].upper() + word[1:] for word in function.name.replace(".", "_").split("_"))
-        return Constructor(
-            name if name[:1].isupper() else f"F{name}", self.functions[function].parameters[:given], function.span
-        )
+        return Constructor(constructor_name(function.name), self.functions[function].parameters[:given], function.span)
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target

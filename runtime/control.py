@@ -1,13 +1,14 @@
 """Delimited continuations in a direct-style interpreter.
 
 `shift` raises `Capture`. On its way to the `reset`, each block and loop that it leaves adds how to go on from
-there. A resumption runs those pieces on copies of their frames, so it can happen any number of times.
+there. A resumption runs those pieces on copies of their frames, so it can happen any number of times. The last argument
+of both primitives is their answer type, as text.
 """
 
 from collections.abc import Sequence
 
 from nablam.lang.diagnostics import Error, Span
-from nablam.lang.messages import NO_RESET
+from nablam.lang.messages import NO_RESET, other_answer
 from nablam.runtime.machine import Machine
 from nablam.runtime.values import Capture, Closure, Code, Frame, Piece, Value
 
@@ -17,32 +18,34 @@ Rest = tuple[Piece, int, "Rest"] | None
 
 
 def shift(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
-    if not machine.delimited:
-        raise Error("runtime", NO_RESET, span)
-    raise Capture(arguments[0])
+    body, answer = arguments
+    if machine.due != answer:
+        raise Error("runtime", other_answer(answer) + machine.due if machine.due else NO_RESET, span)
+    raise Capture(body)
 
 
 def reset(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
-    return _delimit(machine, machine.enter(arguments[0], [None], depth + 1), None, depth + 1)
+    body, answer = arguments
+    return _delimit(machine, answer, machine.enter(body, [None], depth + 1), None, depth + 1)
 
 
 def _resume(frame: Frame) -> Value:
-    depth, value, machine, rest = frame
-    return _delimit(machine, value, rest, depth)
+    depth, value, machine, answer, rest = frame
+    return _delimit(machine, answer, value, rest, depth)
 
 
 _RESUME = Code(1)
 _RESUME.body = _resume
 
 
-def _delimit(machine: Machine, result: Value, rest: Rest, depth: int) -> None:
+def _delimit(machine: Machine, answer: str, result: Value, rest: Rest, depth: int) -> Value:
     """Under a new `reset`, finish `result` and give it to `rest`."""
-    outer, machine.delimited = machine.delimited, True
+    outer, machine.due = machine.due, answer
     try:
         while type(result) is Code or rest:
             try:
                 if result is _RESUME and not rest:  # A resumption in tail position can use this same `reset`.
-                    _, result, _, rest = machine.pending[0]
+                    _, result, _, _, rest = machine.pending[0]
                 elif type(result) is Code:
                     result = result.body(machine.pending[0])
                 elif rest:
@@ -51,7 +54,8 @@ def _delimit(machine: Machine, result: Value, rest: Rest, depth: int) -> None:
             except Capture as capture:
                 for go_on, frame in reversed(capture.pieces):
                     rest = ((go_on, frame), frame[0] - depth, rest)
-                continuation, rest = Closure(_RESUME, (), [machine, rest]), None
+                continuation, rest = Closure(_RESUME, (), [machine, answer, rest]), None
                 result = machine.enter(capture.body, [continuation], depth)
     finally:
-        machine.delimited = outer
+        machine.due = outer
+    return result

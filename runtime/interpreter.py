@@ -12,8 +12,8 @@ from typing import assert_never
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.diagnostics import NOWHERE, CompilerBug, Span
-from nablam.lang.primitives import BARRIERS, PRIMITIVES
-from nablam.lang.types import FLOAT, INT
+from nablam.lang.primitives import BARRIERS, CONTROL, PRIMITIVES
+from nablam.lang.types import FLOAT, INT, show_type
 from nablam.runtime import loops
 from nablam.runtime.machine import SHALLOW, Machine
 from nablam.runtime.operations import adding_node, primitive_node
@@ -171,6 +171,8 @@ class _Compiler:
         first = slots[0] if slots else 0
         match operator:
             case c.Prim(name):
+                if name in CONTROL:
+                    slots.append(self.slot(c.Const(show_type(binding.arguments[0].type.arguments[1]))))
                 on_tagged = self.tagged and any(argument.type == FLOAT for argument in binding.arguments)
                 return self.counted(name, primitive_node(PRIMITIVES[name], slots, span, self.machine, on_tagged))
             case c.MakeTuple():

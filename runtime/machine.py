@@ -31,9 +31,10 @@ class Machine:
     max_depth: int = MAX_DEPTH
     counts: Counter[str] | None = None
     trap_nan: bool = False
+    trace: str = ""
     host: Host = field(factory=Host, init=False)
     pending: list[Frame] = field(factory=lambda: [[]], init=False)
-    delimited: bool = field(default=False, init=False)  # Whether a `shift` would find a `reset`.
+    due: str = field(default="", init=False)  # The answer type of the `reset` that a `shift` would find.
     derivative_calls: int = field(default=0, init=False)
     running: list[Call] = field(factory=list, init=False)  # The derivative calls that have not returned.
     reserve: mmap | None = field(default=None, init=False)  # Freed when memory ends, to leave room to say so.
@@ -84,8 +85,8 @@ class Machine:
 
     def call(self, closure: Closure, arguments: Sequence[Value], depth: int) -> Value:
         """The result of a function that a primitive runs. No `shift` gets past this."""
-        outer, self.delimited = self.delimited, False
+        outer, self.due = self.due, ""
         try:
             return self.finish(self.enter(closure, arguments, depth + 1))
         finally:
-            self.delimited = outer
+            self.due = outer

@@ -1,17 +1,14 @@
 """The primitives as nodes: Python closures that read their operands from slots of a frame."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.primitives import Primitive
 from nablam.lang.primitives.arithmetic import wrap
-from nablam.runtime import control
-from nablam.runtime.host import FLOAT_WORD, INT_WORD
+from nablam.runtime import control, host, world
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
 from nablam.runtime.reference import derivatives, tagged
-from nablam.runtime.tables import read_csv
 from nablam.runtime.trap import trapping
 from nablam.runtime.values import Frame, Node, Value, items_of
 
@@ -93,7 +90,13 @@ def _general_node(run: Callable[..., Value], slots: Sequence[int], span: Span) -
         except Fault as fault:
             raise Error("runtime", str(fault), span) from None
 
-    return binary if len(slots) == 2 else unary
+    def wide(frame: Frame) -> Value:
+        try:
+            return run(*[frame[slot] for slot in slots])
+        except Fault as fault:
+            raise Error("runtime", str(fault), span) from None
+
+    return wide if len(slots) > 2 else binary if len(slots) == 2 else unary
 
 
 def _function(name: str, machine: Machine, span: Span) -> Callable[..., Value]:
@@ -105,29 +108,17 @@ def _function(name: str, machine: Machine, span: Span) -> Callable[..., Value]:
     def refuse(message: str) -> None:
         raise Error("derivative", message, span)
 
-    def write(text: str) -> None:
-        machine.write(text)
-
     functions: dict[str, Callable[..., Value]] = {
         "failwith": fail,
         "derivative_error": refuse,
-        "print_string": write,
-        "print_endline": lambda text: write(text + "\n"),
-        "read_csv": read_csv,
         "String.concat": lambda separator, texts: separator.join(items_of(texts)),
         "Array.make": lambda size, item: [item] * checked_size(size, span),
         "Array.of_list": items_of,
         "Array.length": len,
-        "Sys.time": lambda _: time.process_time(),
-        "Sys.argv": lambda _: list(machine.arguments),
-        "_take_int": lambda _: machine.host.take(INT_WORD),
-        "_take_float": lambda _: machine.host.take(FLOAT_WORD),
-        "_take_string": lambda _: machine.host.take_string(),
-        "_give_int": lambda n: machine.host.given.extend(INT_WORD.pack(n)),
-        "_give_float": lambda x: machine.host.given.extend(FLOAT_WORD.pack(x)),
-        "_give_string": lambda text: machine.host.given_strings.append(text),
     }
-    return functions[name]
+    if name in host.OPERATIONS:
+        return lambda operand: host.OPERATIONS[name](machine.host, operand)
+    return functions.get(name) or world.functions(machine)[name]
 
 
 def _frequent_node(name: str, slots: Sequence[int], span: Span) -> Node | None:

@@ -1,11 +1,15 @@
-"""The primitives that leave the code that they are in: errors and continuations."""
+"""The primitives that leave the code that they are in: errors, exceptions and continuations."""
 
 from nablam.lang.primitives.row import Effect, Primitive
 
 ROWS = [
     Primitive("failwith", "string -> 'a", effect=Effect.FAILS, noun="never"),
     Primitive("derivative_error", "string -> 'a", effect=Effect.FAILS, noun="never"),
-    # Delimited continuations, whose answer type is unit.
+    Primitive("raise", "exn -> 'a", effect=Effect.FAILS, noun="never"),
+    # For the library. If nobody catches the exception, the function gives the error's message.
+    Primitive("_raise", "exn -> (unit -> string) -> 'a", effect=Effect.FAILS, noun="never"),
+    Primitive("_fatal", "string -> 'a", effect=Effect.FAILS, noun="never"),  # An error that no handler catches.
+    # Delimited continuations. `'r` is the answer type.
     Primitive("reset", "(unit -> unit) -> unit", effect=Effect.WORLD),
     Primitive("shift", "(('a -> unit) -> unit) -> 'a", effect=Effect.WORLD, noun="resumed"),
 ]

@@ -51,6 +51,10 @@ class Shape:
         """What a ref, array, list or option holds, a component of a tuple, or a side of a function."""
         return self.part((CONS, 0) if self.type.name in BUILTIN_VARIANTS else index, self.type.arguments[index])
 
+    def callees(self) -> list[Function]:
+        """The functions that run when a member of this set gets one argument."""
+        return [function for function, given in self.root.lambdas if given == len(function.parameters) - 1]
+
     def successors(self) -> Iterator["Shape"]:
         return (part.root for part in self.root.parts.values())
 
@@ -73,6 +77,14 @@ def within(shapes: Iterable[Shape]) -> dict[Shape, None]:
     return reachable(shapes, Shape.successors)
 
 
+def arrows(shape: Shape) -> list[Shape]:
+    """The set of a function value, of its result if that is a function, and so on."""
+    shapes = [shape]
+    while shapes[-1].type.name == "->":
+        shapes.append(shapes[-1].item(RESULT))
+    return shapes[:-1]
+
+
 class Flow:
     """The shapes of a program.
 
@@ -89,6 +101,7 @@ class Flow:
         self._shapes: dict[Var, Shape] = {}
         self._results = {function: Shape(function.result) for function in self.bodies}
         self._inert = {type_.name: Shape(type_) for type_ in SCALARS - {FLOAT}}  # A wide tuple is slow to hash.
+        self._jumping: dict[Type, Shape] = {}
         self._owner: Function | None = None
         self._block(program.main, Shape(program.main.result.type))
         for self._owner, body in program.functions.items():
@@ -115,6 +128,10 @@ class Flow:
     def result(self, function: Function) -> Shape:
         return self._results[function].root
 
+    def jumping(self, type_: Type) -> Shape:
+        """The values that go from a `raise` to a handler or from a `shift` to a `reset`. Those of one type can meet."""
+        return self._jumping.setdefault(type_, Shape(type_)).root
+
     def parameters(self, function: Function) -> list[Shape]:
         return [self.shape(parameter) for parameter in self.bodies[function].parameters]
 
@@ -134,20 +151,13 @@ class Flow:
         graph = c.run_graph(self.program)
         for binding in c.walk(*self.program.bodies):
             if isinstance(binding.operator, c.Apply):
-                graph[binding] += self._arrows(binding.arguments[0])[: len(binding.arguments) - 1]
+                graph[binding] += arrows(self.shape(binding.arguments[0]))[: len(binding.arguments) - 1]
         for binding in c.applications(primitives, *self.program.bodies):
-            graph[binding] += [shape for argument in binding.arguments for shape in self._arrows(argument)]
+            graph[binding] += [shape for argument in binding.arguments for shape in arrows(self.shape(argument))]
         for shape in [node for nodes in graph.values() for node in nodes if isinstance(node, Shape)]:
             if shape not in graph:
-                graph[shape] = [f for f, given in shape.lambdas if given == len(f.parameters) - 1]
+                graph[shape] = [*shape.callees()]
         return graph
-
-    def _arrows(self, function: Atom) -> list[Shape]:
-        """The set of a function value, of its result if that is a function, and so on."""
-        shapes = [self.shape(function)]
-        while shapes[-1].type.name == "->":
-            shapes.append(shapes[-1].item(RESULT))
-        return shapes[:-1]
 
     def _move(self, atom: Atom, port: Shape) -> None:
         if atom.type == FLOAT:
@@ -241,12 +251,14 @@ class Flow:
         if row.partials:
             for argument in binding.arguments:
                 self._move(argument, self.shape(binding.target))
-        if row.run or not ("'" in row.signature or "(" in row.signature):
+        if (row.run and row.name != "==") or not ("'" in row.signature or "(" in row.signature):
             return []
         variables: dict[str, Shape] = {}
 
         def tie(pattern: Type, shape: Shape) -> None:
-            if pattern.is_variable:
+            if pattern.name in ("exn", "'r"):
+                self.jumping(shape.type).unify(shape)
+            elif pattern.is_variable:
                 variables.setdefault(pattern.name, shape).unify(shape)
             for index, argument in enumerate(pattern.arguments):
                 tie(argument, shape.item(index))

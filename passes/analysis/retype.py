@@ -1,14 +1,19 @@
 """Rewriting by the flow analysis: a pass says what some shapes become, and the types around them follow."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 
 from attrs import evolve
 
-from nablam.lang.core import Block, Function, Program, Var
+from nablam.lang.core import Apply, Atom, Block, Function, Program, Var
 from nablam.lang.names import Names
-from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import BUILTIN_VARIANTS, CONS, Constructor, Type, Variant, Variants
-from nablam.passes.analysis.flow import Flow, Shape
+from nablam.lang.rewrite import Build, Rewriter
+from nablam.lang.types import BUILTIN_VARIANTS, CONS, UNIT, Type, Variant, Variants, uncurry
+from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Shape
+
+
+def constructor_name(stem: str) -> str:
+    name = "".join(word[:1].upper() + word[1:] for word in stem.replace(".", "_").split("_"))
+    return name if name[:1].isupper() else f"F{name}"
 
 
 class Retyper:
@@ -46,7 +51,7 @@ class Retyper:
             return Type(name, tuple([self.part(shape, key, t) for key, t in zip(keys, arguments, strict=True)]))
         self._types[shape] = new = Type(self.names.fresh(name))
         constructors = [
-            Constructor(old.name, tuple([self.part(shape, (tag, i), t) for i, t in enumerate(old.fields)]), old.origin)
+            evolve(old, fields=tuple([self.part(shape, (tag, i), t) for i, t in enumerate(old.fields)]))
             for tag, old in enumerate(self.flow.program.variants[name].constructors)
         ]
         self.variants[new.name] = Variant(tuple(constructors))
@@ -68,3 +73,31 @@ class Reshaper(Rewriter):
 
     def program(self, program: Program) -> Program:
         return evolve(super().program(program), variants=self.types.variants)
+
+
+class ClosureMaker(Reshaper):
+    """For a pass that changes how some functions are called. Its own lambdas are named after the function around."""
+
+    enclosing = Function("main", (), UNIT, origin="main")
+
+    def function(self, function: Function, body: Block) -> Block:
+        outer, self.enclosing = self.enclosing, function
+        block, self.enclosing = self.function_body(function, body), outer
+        return block
+
+    def function_body(self, function: Function, body: Block) -> Block:
+        return self.block(body)
+
+    def local(self, suffix: str, parameters: Sequence[Var], body: Build) -> Atom:
+        return self.lambda_(f"{self.enclosing.name}_{suffix}", parameters, body, self.enclosing.origin)
+
+    def apply(self, function: Atom, *arguments: Atom) -> Atom:
+        return self.emit(Apply(), [function, *arguments], uncurry(function.type, len(arguments))[1])
+
+    def parameters_up_to(self, shape: Shape, most: int, changed: Container[Shape]) -> tuple[list[Var], Shape]:
+        """A parameter for each arrow of a function value up to the first that is `changed`, and the last of those."""
+        parameter = Var("x", self.types.type(shape.item(PARAMETER)))
+        if most == 1 or shape in changed:
+            return [parameter], shape
+        later, last = self.parameters_up_to(shape.item(RESULT), most - 1, changed)
+        return [parameter, *later], last

@@ -9,6 +9,7 @@ array that is written after it is built. A ref becomes an index, and a written a
 After `mono` there are finitely many types of cell. So the store is a tuple with a map for each, and needs no cast.
 """
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -16,13 +17,14 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
+from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import INT, Type, array_of, holding, ref_of, stem_of, tuple_of
-from nablam.passes.analysis.flow import Flow, Shape
+from nablam.passes.analysis.flow import Flow, Shape, within
 from nablam.passes.analysis.retype import Reshaper, Retyper
 from nablam.passes.lift import drop_below, lift_lambdas
 from nablam.passes.lower.link import Linker
 
-_MAKE_ARRAYS = (c.MakeArray(), c.Generate(), *map(c.Prim, ["Array.make", "Array.of_list", "Sys.argv", "read_csv"]))
+_MAKE_ARRAYS = ("Array.make", "Array.of_list")
 _RUN_OF_CELLS = tuple_of([INT, INT])
 
 
@@ -41,6 +43,8 @@ def _is_cell(shape: Shape) -> bool:
 class _Merger(Reshaper):
     def __init__(self, flow: Flow) -> None:
         program = flow.program
+        for compared in c.applications(["=="], *program.bodies):
+            flow.shape(compared.arguments[0]).written = True  # Only in the store has an array an identity.
         written, has_ref = flow.around([s for s in flow.parts if s.written]), cache(holding(program.variants, "ref"))
         super().__init__(Retyper(flow, lambda s: s in written or has_ref(s.type), self.handle_type, program.variants))
         self.cells = {binding: found for binding in c.walk(*program.bodies) if (found := self.cells_of(binding))}
@@ -62,12 +66,14 @@ class _Merger(Reshaper):
         """The refs and written arrays that a binding makes, reads or writes."""
         made = self.flow.shape(binding.target)
         match binding.operator:
-            case c.Prim("!" | ":=" | ".()" | ".()<-"):
+            case c.Prim("!" | ":=" | ".()" | ".()<-" | "=="):
                 shapes = [self.flow.shape(binding.arguments[0])]
-            case c.Prim("read_csv"):
-                shapes = [made.item(), made]
+            case c.Prim(name) if "'" not in PRIMITIVES[name].signature:
+                shapes = [*within([made]), *map(self.flow.shape, binding.arguments)]
+            case c.Prim(name) if name not in ("ref", *_MAKE_ARRAYS):
+                shapes = []
             case operator:
-                shapes = [made] if operator == c.Prim("ref") or operator in _MAKE_ARRAYS else []
+                shapes = [made] if isinstance(operator, c.Prim | c.MakeArray | c.Generate) else []
         return [shape for shape in shapes if _is_cell(shape)]
 
     def empty_store(self) -> list[Binding]:
@@ -117,14 +123,42 @@ class _Merger(Reshaper):
             case c.Prim(".()" | ".()<-" as name):
                 address = self.address(*arguments[:2])
                 return self.access("read" if name == ".()" else "write", cell, address, *arguments[2:])
-            case c.Prim("read_csv"):
-                return self.adopt_rows(self.emit(operator, arguments, target.type), self.flow.shape(target))
+            case c.Prim("=="):
+                return self.same(*arguments)
+            case c.Prim(name) if name not in _MAKE_ARRAYS:
+                plain = [self.release(self.atom(each), self.flow.shape(each)) for each in binding.arguments]
+                return self.adopt(self.emit(operator, plain, target.type), self.flow.shape(target))
         blocks = [self.block(block) for block in binding.blocks]
         return self.access("adopt", cell, self.emit(operator, arguments, array_of(self.content(cell)), blocks))
 
-    def adopt_rows(self, rows: Atom, shape: Shape) -> Atom:
-        if shape.item().written:
-            index, size = Var("i", INT), self.prim("Array.length", rows)
-            row = self.build(lambda: self.access("adopt", shape.item(), self.prim(".()", rows, index)), [index])
-            rows = self.emit(c.Generate(), [size], array_of(_RUN_OF_CELLS), [row])
-        return self.access("adopt", shape, rows) if shape.written else rows
+    def same(self, left: Atom, right: Atom) -> Atom:
+        if left.type == INT:
+            return self.prim("=", left, right)
+        first, length = (self.prim("=", self.field(left, index), self.field(right, index)) for index in (0, 1))
+        return self.branch(first, lambda: length, lambda: c.Const(False))
+
+    def each(self, size: Atom, item: Callable[[Atom], Atom]) -> Atom:
+        index = Var("i", INT)
+        block = self.build(lambda: item(index), [index])
+        return self.emit(c.Generate(), [size], array_of(block.result.type), [block])
+
+    def adopt(self, value: Atom, shape: Shape) -> Atom:
+        """What a primitive has made, with its written arrays moved into the store."""
+        if value.type == self.types.type(shape):
+            return value
+        if shape.type.name == "*":
+            return self.pack(
+                [self.adopt(self.field(value, i), shape.item(i)) for i in range(len(shape.type.arguments))]
+            )
+        items = value
+        if self.content(shape) != shape.item().type:
+            size = self.prim("Array.length", value)
+            items = self.each(size, lambda i: self.adopt(self.prim(".()", value, i), shape.item()))
+        return self.access("adopt", shape, items) if shape.written else items
+
+    def release(self, value: Atom, shape: Shape) -> Atom:
+        """A plain copy of a flat array, for a primitive that reads it."""
+        if not shape.written:
+            return value
+        first, size = self.unpack(value, 2)
+        return self.each(size, lambda i: self.access("read", shape, self.prim("+", first, i)))
