@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from nablam.lang.diagnostics import Error, Span
 from nablam.lang.messages import NO_RESET, other_answer
 from nablam.runtime.machine import Machine
-from nablam.runtime.values import Capture, Closure, Code, Frame, Piece, Value
+from nablam.runtime.values import Capture, Closure, Code, Frame, Handler, Piece, Raised, Value
 
 # Each piece with how many calls it lay below its `reset`, so that resuming does not hide a recursion from the limit.
 # Linked, so that a continuation shares its tail with the one that it came from.
@@ -51,6 +51,12 @@ def _delimit(machine: Machine, answer: str, result: Value, rest: Rest, depth: in
                 elif rest:
                     (go_on, frame), below, rest = rest
                     result = go_on([depth + below, *frame[1:]], result)
+            except Raised as raised:
+                while rest and type(rest[0][0]) is not Handler:
+                    rest = rest[2]
+                if not rest:
+                    raise
+                result = raised.with_traceback(None)
             except Capture as capture:
                 for go_on, frame in reversed(capture.pieces):
                     rest = ((go_on, frame), frame[0] - depth, rest)

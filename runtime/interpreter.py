@@ -7,17 +7,17 @@ its callee to a loop in the caller. Other calls nest on Python's own stack, whic
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import assert_never
+from typing import Any, assert_never
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.diagnostics import NOWHERE, CompilerBug, Span
 from nablam.lang.primitives import BARRIERS, CONTROL, PRIMITIVES
-from nablam.lang.types import FLOAT, INT, show_type
-from nablam.runtime import loops
+from nablam.lang.types import EXN, FLOAT, INT, show_type
+from nablam.runtime import exceptions, loops
 from nablam.runtime.machine import SHALLOW, Machine
 from nablam.runtime.operations import adding_node, primitive_node
-from nablam.runtime.values import Capture, Closure, Code, Frame, Node, Value
+from nablam.runtime.values import Capture, Closure, Code, Frame, Node, Raised, Value
 
 _ADDING = (c.Prim(".()"), c.Prim("+."), c.Prim(".()<-"))
 
@@ -41,6 +41,8 @@ def prepare(program: Program, machine: Machine, tagged: bool = False) -> Callabl
         machine.renew_reserve(end)
         try:
             return machine.finish(main.body([0, *inputs, *main.template]))
+        except Raised as raised:
+            raise raised.uncaught() from None
         except MemoryError:  # Any binding but the last has said so itself.
             raise machine.out_of_memory(end) from None
         finally:
@@ -80,6 +82,7 @@ class _Compiler:
         self.taken: list[range] = []
         self.spare: dict[int, list[range]] = defaultdict(list)  # By length.
         self.captured: list[c.Var | Function] = []
+        self.caught: dict[Atom, c.Var] = {}  # For the exception of each handler around, the error that it came in.
 
     def fill(self, code: Code, body: Block) -> None:
         self.code, self.uses = code, Counter(c.uses(body))
@@ -170,6 +173,10 @@ class _Compiler:
         slots = [self.slot(argument) for argument in binding.arguments]
         first = slots[0] if slots else 0
         match operator:
+            case c.Prim("raise") if binding.arguments[0] in self.caught:
+                return exceptions.reraise_node(self.slot(self.caught[binding.arguments[0]]))
+            case c.Prim("raise"):
+                return exceptions.raise_node(first, self.program.variants[EXN.name].constructors, span)
             case c.Prim(name):
                 if name in CONTROL:
                     slots.append(self.slot(c.Const(show_type(binding.arguments[0].type.arguments[1]))))
@@ -201,6 +208,8 @@ class _Compiler:
                 return self.match(binding, tags, first, tail)
             case c.Loop() | c.While() | c.Generate():
                 return self.loop(binding, slots)
+            case c.Try():
+                return self.attempt(binding.blocks, tail)
             case c.Region(name):
                 raise CompilerBug(f"the marker `{name}` cannot run")
             case _:
@@ -283,6 +292,7 @@ class _Compiler:
         moves = []
         for (slot, code), function, body in zip(group, functions, bodies, strict=True):
             inner = _Compiler(self.program, self.machine, self.codes, self.tagged, function)
+            inner.caught = self.caught
             inner.fill(code, body)
             moves += [(slot, inner.slots[named] - 1 - code.arity, self.slot(named)) for named in inner.captured]
 
@@ -302,8 +312,12 @@ class _Compiler:
             fields = slice(start, start + 1 + len(block.parameters)) if block.parameters else None
             cases[tag] = (fields, self.block(block, tail))
             self.release(kept)
-        count = len(self.program.variants[binding.arguments[0].type.name].constructors)
-        table = [cases.get(tag) or cases[None] for tag in range(count)]
+        type_ = binding.arguments[0].type
+        table: Any = [
+            cases.get(tag) or cases[None] for tag in range(len(self.program.variants[type_.name].constructors))
+        ]
+        if type_ == EXN:  # The REPL may declare more.
+            table = defaultdict(lambda: cases[None], enumerate(table))
 
         def match(frame: Frame) -> Value:
             value = frame[scrutinee]
@@ -313,6 +327,13 @@ class _Compiler:
             return case(frame)
 
         return match
+
+    def attempt(self, blocks: Sequence[Block], tail: bool) -> Node:
+        body, returned, raised = blocks
+        self.caught[raised.parameters[0]] = error = c.Var("error", EXN)
+        work, result = self.block(body, tail=False), self.bind(*returned.parameters)
+        exception = self.bind(*raised.parameters, error)
+        return exceptions.try_node(work, result, self.block(returned, tail), exception, self.block(raised, tail))
 
     def loop(self, binding: Binding, slots: list[int]) -> Node:
         if isinstance(binding.operator, c.While):

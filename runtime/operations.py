@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
-from nablam.lang.primitives import Primitive
+from nablam.lang.primitives import RULES, Primitive
 from nablam.lang.primitives.arithmetic import wrap
 from nablam.runtime import control, host, world
+from nablam.runtime.exceptions import failure, raise_saying, sealed
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
 from nablam.runtime.reference import derivatives, tagged
 from nablam.runtime.trap import trapping
@@ -15,6 +16,7 @@ from nablam.runtime.values import Frame, Node, Value, items_of
 HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int, Span], Value]] = {
     "shift": control.shift,
     "reset": control.reset,
+    "_raise": raise_saying,
     "jvp": derivatives.jvp,
     "vjp": derivatives.vjp,
     "derivatives": derivatives.derivatives,
@@ -25,7 +27,7 @@ HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int, Span], Value
 
 def checked_size(size: int, span: Span) -> int:
     if size < 0:
-        raise Error("runtime", f"an array cannot have the size {size}", span)
+        raise failure("Array.make", f"an array cannot have the size {size}", span)
     if size > LARGEST_ARRAY:
         hint = "if this is a loop, its gradient needs the array, to save a value at each turn"
         raise Error("runtime", f"an array of {size} items is too large: the limit is {LARGEST_ARRAY}", span, hint)
@@ -33,7 +35,7 @@ def checked_size(size: int, span: Span) -> int:
 
 
 def _out_of_bounds(array: list[Value], index: int, span: Span) -> Error:
-    return Error("runtime", f"index {index} is out of bounds for an array of length {len(array)}", span)
+    return failure(".()", f"index {index} is out of bounds for an array of length {len(array)}", span)
 
 
 def primitive_node(row: Primitive, slots: Sequence[int], span: Span, machine: Machine, on_tagged: bool) -> Node:
@@ -41,7 +43,7 @@ def primitive_node(row: Primitive, slots: Sequence[int], span: Span, machine: Ma
     if row.name in HIGHER_ORDER:
         return _higher_order_node(row.name, slots, span, machine)
     node = _frequent_node(row.name, slots, span)
-    node = node or _general_node(row.run or _function(row.name, machine, span), slots, span)
+    node = node or _general_node(row.name, row.run or _function(row.name, machine, span), slots, span)
     if on_tagged and row.run:
         node = _tagged_node(node, row, slots, span)
     return trapping(node, row, slots, span, machine) if machine.trap_nan and row.partials else node
@@ -64,37 +66,43 @@ def _higher_order_node(name: str, slots: Sequence[int], span: Span, machine: Mac
 
     def call(frame: Frame) -> Value:
         machine.descend(frame[0], span)
-        return run(machine, [frame[slot] for slot in slots], frame[0], span)
+        operands = [frame[slot] for slot in slots]
+        if name in RULES and len(operands) == 3:
+            operands[1] = sealed(machine, operands[1])
+        return run(machine, operands, frame[0], span)
 
     return call
 
 
 def _tagged_node(plain: Node, row: Primitive, slots: Sequence[int], span: Span) -> Node:
     a, b = slots[0], slots[-1]
-    slow = _general_node(lambda *operands: tagged.apply(row, operands), slots, span)
+    slow = _general_node(row.name, lambda *operands: tagged.apply(row, operands), slots, span)
     return lambda frame: plain(frame) if type(frame[a]) is float and type(frame[b]) is float else slow(frame)
 
 
-def _general_node(run: Callable[..., Value], slots: Sequence[int], span: Span) -> Node:
+def _general_node(name: str, run: Callable[..., Value], slots: Sequence[int], span: Span) -> Node:
     a, b = slots[0] if slots else 0, slots[-1] if slots else 0
+
+    def located(fault: Fault, frame: Frame) -> Error:
+        return failure(name, str(fault), span, [frame[slot] for slot in slots])
 
     def unary(frame: Frame) -> Value:
         try:
             return run(frame[a])
         except Fault as fault:
-            raise Error("runtime", str(fault), span) from None
+            raise located(fault, frame) from None
 
     def binary(frame: Frame) -> Value:
         try:
             return run(frame[a], frame[b])
         except Fault as fault:
-            raise Error("runtime", str(fault), span) from None
+            raise located(fault, frame) from None
 
     def wide(frame: Frame) -> Value:
         try:
             return run(*[frame[slot] for slot in slots])
         except Fault as fault:
-            raise Error("runtime", str(fault), span) from None
+            raise located(fault, frame) from None
 
     return wide if len(slots) > 2 else binary if len(slots) == 2 else unary
 
@@ -110,6 +118,7 @@ def _function(name: str, machine: Machine, span: Span) -> Callable[..., Value]:
 
     functions: dict[str, Callable[..., Value]] = {
         "failwith": fail,
+        "_fatal": fail,
         "derivative_error": refuse,
         "String.concat": lambda separator, texts: separator.join(items_of(texts)),
         "Array.make": lambda size, item: [item] * checked_size(size, span),

@@ -5,8 +5,10 @@ fields. An array is a list, and a ref a list of one.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from nablam.lang.diagnostics import Error, Span
 from nablam.lang.types import CONS
 
 Value = Any
@@ -43,6 +45,21 @@ class Capture(Exception):
     def __init__(self, body: Closure) -> None:
         self.body = body
         self.pieces: list[Piece] = []
+
+
+class Raised(Error):
+    """An exception on its way to a handler. A function may word its message, which is needed only if it finds none."""
+
+    def __init__(self, exception: Value, word: str | Callable[[], str], span: Span) -> None:
+        super().__init__("runtime", word if isinstance(word, str) else "", span)
+        self.exception, self.word = exception, word
+
+    def uncaught(self) -> Error:
+        return Error("runtime", self.word if isinstance(self.word, str) else self.word(), self.span)
+
+
+class Handler(partial[Value]):
+    """The piece of a continuation that ends a `try`. It takes a value or a `Raised`."""
 
 
 def items_of(linked: Value) -> list[Value]:

@@ -3,7 +3,7 @@
 from nablam.lang.primitives.row import Effect, Primitive
 
 ROWS = [
-    Primitive("failwith", "string -> 'a", effect=Effect.FAILS, noun="never"),
+    Primitive("failwith", "string -> 'a", effect=Effect.FAILS, noun="never", raises="Failure a"),
     Primitive("derivative_error", "string -> 'a", effect=Effect.FAILS, noun="never"),
     Primitive("raise", "exn -> 'a", effect=Effect.FAILS, noun="never"),
     # For the library. If nobody catches the exception, the function gives the error's message.

@@ -1,7 +1,7 @@
 """Which code can meet a `shift`, and for answers of which types it runs."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 
 from attrs import define, field
 
@@ -44,16 +44,16 @@ class Answers:
         bodies = [flow.shape(binding.arguments[0]) for binding in c.applications(CONTROL, *program.bodies)]
         self.delimited = [body for body in bodies if body in self.passing]
         operands = [arrows(flow.shape(a)) for b in c.applications(BARRIERS, *program.bodies) for a in b.arguments]
-        barriers = [(found, sets[-1]) for sets in operands if (found := [s for s in sets if s in self.passing])]
+        barriers = [(own, sets[-1]) for sets in operands if (own := [s for s in sets if s in self.passing])]
 
         joined = [[node, *[n for n in self.graph.get(node, ()) if n in self.serious]] for node in self.serious]
         joined += [[shape, *functions] for shape, functions in self.passing.items()]
-        self.regions = _regions([*joined, *[[*found] for found, _ in barriers]])
+        self.regions = _regions([*joined, *[own for own, _ in barriers]])
         for node, body in [*[(b, flow.shape(b.arguments[0])) for b in self.shifts], *[(s, s) for s in self.delimited]]:
             self.regions[node].declared.add(body.item(RESULT).type)
             self.regions[node].answers.append(body.item(RESULT))
-        for found, last in barriers:
-            self.regions[found[0]].answers.append(last.item(RESULT))
+        for own, last in barriers:
+            self.regions[own[0]].answers.append(last.item(RESULT))
         for binding in program.main.bindings:
             if binding in self.serious:
                 self.regions[binding].answers.append(flow.shape(binding.target))
@@ -72,7 +72,7 @@ class Answers:
                 raise Error("type", message, shift.span, messages.ANNOTATE_ANSWER)
 
 
-def _regions(groups: list[list[Hashable]]) -> dict[Hashable, Region]:
+def _regions(groups: Iterable[Sequence[Hashable]]) -> dict[Hashable, Region]:
     """The region of each node, where the nodes of a group share one."""
     graph: dict[Hashable, list[Hashable]] = defaultdict(list)
     for first, *others in groups:

@@ -15,7 +15,7 @@ from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
 from nablam.lang.effects import stores_in
 from nablam.lang.graphs import reachable, reaching
 from nablam.lang.primitives import PRIMITIVES, Primitive
-from nablam.lang.types import BUILTIN_VARIANTS, CONS, FLOAT, SCALARS, Type, uncurry
+from nablam.lang.types import BUILTIN_VARIANTS, CONS, EXN, FLOAT, SCALARS, Type, uncurry
 
 Lambda = tuple[Function, int]  # A function, and how many of its arguments it already has.
 PARAMETER, RESULT = 0, 1
@@ -240,6 +240,7 @@ class Flow:
             case c.Try():
                 body, returned, raised = binding.blocks
                 self._block(body, self.shape(returned.parameters[0]))
+                self._same(raised.parameters[0], self.jumping(EXN))
                 self._block(returned, own)
                 self._block(raised, own)
             case _:
@@ -256,7 +257,7 @@ class Flow:
         variables: dict[str, Shape] = {}
 
         def tie(pattern: Type, shape: Shape) -> None:
-            if pattern.name in ("exn", "'r"):
+            if pattern.name in (EXN.name, "'r"):
                 self.jumping(shape.type).unify(shape)
             elif pattern.is_variable:
                 variables.setdefault(pattern.name, shape).unify(shape)

@@ -94,7 +94,7 @@ class ClosureMaker(Reshaper):
     def apply(self, function: Atom, *arguments: Atom) -> Atom:
         return self.emit(Apply(), [function, *arguments], uncurry(function.type, len(arguments))[1])
 
-    def parameters_up_to(self, shape: Shape, most: int, changed: Container[Shape]) -> tuple[list[Var], Shape]:
+    def parameters_up_to(self, shape: Shape, most: int, changed: Container[Hashable]) -> tuple[list[Var], Shape]:
         """A parameter for each arrow of a function value up to the first that is `changed`, and the last of those."""
         parameter = Var("x", self.types.type(shape.item(PARAMETER)))
         if most == 1 or shape in changed:

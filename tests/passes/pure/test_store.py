@@ -7,7 +7,7 @@ from nablam.lang.types import INT, holding, tuple_of
 # Each function is recursive, so that `simplify` leaves it.
 TEXT = """let rec triangle n = if n = 0 then 0 else n + triangle (n - 1)
 let rec reads r n = if n = 0 then !r else 1 + reads r (n - 1)
-let rec writes r n = if n = 0 then !r else (r := !r + n; writes r (n - 1))
+let rec writes r n = if n = 0 then !r else (r := !r + n; writes r (n / 2))
 let () = let r = ref 0 in print (triangle 3, reads r 2, writes r 4, reads r 2)"""
 
 
@@ -33,7 +33,7 @@ def test_a_reader_takes_the_store_and_only_a_writer_returns_it():
     store = reads.parameters[0]
     assert (reads.parameters, reads.result) == ((store, INT, INT), INT)
     assert (writes.parameters, writes.result) == ((store, INT, INT), tuple_of([INT, store]))
-    assert output(TEXT, pure=True) == "(6, 2, 10, 12)"
+    assert output(TEXT, pure=True) == "(6, 2, 7, 9)"
 
 
 def test_a_program_without_state_is_untouched():
