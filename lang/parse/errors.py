@@ -1,4 +1,4 @@
-"""What the parser's failures mean, in plain words. Each function here gets text whose comments are blanked."""
+"""What the parser's failures mean, in plain words."""
 
 import re
 import unicodedata
@@ -6,37 +6,82 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
+from lark import Token, Tree
 
 from nablam.lang.diagnostics import Error, Span
+from nablam.lang.parse.lexer import KEYWORDS
 
 DEEPEST_BRACKET = 2_000
 
 At = Callable[[int, int], Span]  # From a start and an end in the text.
 
-_CLOSERS = {"(": ")", "[": "]", "[|": "|]", "begin": "end", "do": "done"}
-_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|\[\||\|\]|[][()]|(?<![\w\'])(?:begin|end|do|done)(?![\w\'])', re.S)
+_CLOSERS = {
+    "(": ")",
+    "[": "]",
+    "[|": "|]",
+    "{": "}",
+    "begin": "end",
+    "do": "done",
+    "struct": "end",
+    ".(": ")",
+    ".[": "]",
+}
 
 # Each of these tokens starts one kind of phrase and no other.
-_PHRASES = {"if": "an expression", "**": "an operator", "_": "a pattern", "TYPE_VARIABLE": "a type"}
+_PHRASES = {"if": "an expression", "POWER": "an operator", "_": "a pattern", "TYPE_VARIABLE": "a type"}
 _LONE_TOKENS = {"NAME": "a name", "CONSTRUCTOR": "a constructor", "STRING": "a string"}
-_CONNECTIVES = (*_CLOSERS.values(), "in", "then", "else", "with", "do", "to", "downto", "of", "=", "->", ";;")
+_CONNECTIVES = (
+    ")",
+    "]",
+    "|]",
+    "}",
+    "end",
+    "done",
+    "in",
+    "then",
+    "else",
+    "with",
+    "do",
+    "to",
+    "downto",
+    "of",
+    "=",
+    "->",
+    ";;",
+)
 
-# Habits from other languages. A row applies if the parser stops inside a match of it.
-_HABITS = {
-    r"===?": "equality is `=`",
-    r"!==?": "inequality is `<>`",
+# Habits from other languages. A row applies if the parser stops inside a match of it, or the match is an unbound name.
+HABITS = {
+    r"===": "equality is `=`",
+    r"!==": "inequality is `<>`",
     r"=>": "a function or a case has `->`",
     r"[-+*/]=|\+\+": "a ref changes with `r := !r + 1`, and `@` joins lists",
     r"//|/\*|#(?!use)": "a comment is `(* … *)`",
     r"%": "the remainder is `a mod b`",
-    r"&": "both conditions are `a && b`",
-    r"[{}]": "there are no braces: group with `( … )`, and use a tuple for a record",
-    r"'[^'\n]*'|[“”„‘’]": 'a string has straight double quotes, `"`',
+    r"(?<!&)&(?!&)": "both conditions are `a && b`",
+    r"'(?:[^'\n\\][^'\n]+)?'|[“”„‘’]": 'a string has straight double quotes, `"`',
     r"[−–—]": "the minus sign is `-`",
     r"\.[0-9]": "a float starts with a digit, as in `0.5`",
-    r"\.\[": "an item of an array is `a.(i)`",
     r"\belif\b.*?\bthen": "`elif` is written `else if`",
+}
+
+# The parts of OCaml that stay out, each with what to write. The patterns apply as those of habits do.
+_LEFT_OUT = {
+    r"\bmodule\s+type\b|\bmodule\s+\w+\s*:|\bend\s*:\s*\w|\bsig\b|^\s*val\s.*?:": (
+        "signatures",
+        "leave it out: all that a `struct` defines is visible",
+    ),
+    r"\bmodule\s+\w+\s*(=\s*[\w.]+\s*)?\(|\b(open|include)\s+[\w.]+\s*\(|\bfunctor\b.*?->|\b[A-Z]\w*\.Make\b": (
+        "functors",
+        "pass functions as arguments; for a map or a set, use `Hashtbl` or a list of pairs",
+    ),
+    r"(?<![^\s(])[~?][a-z_(]": ("labelled arguments", "pass it by position, in an `option` or in a record"),
+    r"`\w|\[[<>]": ("polymorphic variants", "declare a type, as in `type t = A | B of int`"),
+    r"(?s:^\s*class\s.*|\bobject\s+(\(|val|method|inherit).*)|(?<=[\w)])#[a-z]|^new$": (
+        "objects",
+        "use a record of functions",
+    ),
+    r"\blazy\b\s*[\w(]?|\bLazy\.\w+|\blazy_t\b": ("`lazy`", "write `fun () -> …`, and keep the result in a ref"),
 }
 
 
@@ -48,62 +93,99 @@ def too_large_int(span: Span) -> Error:
     return Error("syntax", "this number is too large for an int", span, "a float ends in `.0`")
 
 
-def unclosed_brackets(text: str, at: At) -> list[re.Match[str]]:
+def refuse_undecoded(text: str, at: At) -> None:
+    """Surrogates are what Python makes of bad bytes in arguments and on standard input."""
+    if found := re.search("[\ud800-\udfff]", text):
+        raise Error("syntax", "this is not UTF-8", at(*found.span()), "save or send the text as UTF-8")
+
+
+def unclosed_brackets(words: Sequence[Token], at: At) -> list[Token]:
     """The openers that have no partner. Brackets that nest too deep are refused."""
-    opened: list[re.Match[str]] = []
+    opened: list[Token] = []
     unclosed, awaited = [], Counter[str]()
-    for found in _BRACKET.finditer(text):
-        if found[0] in _CLOSERS:
-            opened.append(found)
-            awaited[_CLOSERS[found[0]]] += 1
+    for word in words:
+        if word.type in _CLOSERS:
+            opened.append(word)
+            awaited[_CLOSERS[word]] += 1
             if len(opened) > DEEPEST_BRACKET:
                 message = f"brackets are nested more than {DEEPEST_BRACKET:,} deep here"
-                raise Error("syntax", message, at(*found.span()), "name the inner parts with `let`")
-        while awaited[found[0]]:
+                raise Error("syntax", message, at(*_ends(word)), "name the inner parts with `let`")
+        while awaited.get(word.type):
             opener = opened.pop()
-            awaited[_CLOSERS[opener[0]]] -= 1
-            if _CLOSERS[opener[0]] == found[0]:
+            awaited[_CLOSERS[opener]] -= 1
+            if _CLOSERS[opener] == word:
                 break
             unclosed.append(opener)
-    return sorted(unclosed + opened, key=lambda opener: opener.start())
+    return sorted(unclosed + opened, key=_ends)
 
 
-def explain(failure: UnexpectedInput, lark: Lark, text: str, at: At) -> Error:
-    token = failure.token if isinstance(failure, UnexpectedToken) else None
-    start = len(text.rstrip()) if token is not None and token.type == "$END" else failure.pos_in_stream or 0
-    line_start = text.rfind("\n", max(0, start - 200), start) + 1 or max(0, start - 200)
-    for pattern, hint in _HABITS.items():
-        for found in re.compile(pattern).finditer(text, line_start, start + 200):
-            if found.start() <= start < found.end():
-                return Error("syntax", f"`{found[0].split()[0][:40]}` has no meaning here", at(*found.span()), hint)
-    if token is not None:
-        assert isinstance(failure, UnexpectedToken)
-        words = {terminal.name: terminal.pattern.value for terminal in lark.terminals if terminal.pattern.type == "str"}
-        parser: Any = failure.interactive_parser
-        allowed = {words.get(name, name) for name in parser.accepts()}
-        return _unexpected(token, start, allowed, parser.parser_state.value_stack, text, at)
-    if text[start] == '"':
-        long = [found for found in _BRACKET.finditer(text, 0, start) if "\n" in found[0]]
-        hint = f"the quote may be missing from the string at {at(*long[0].span())}, which spans lines" if long else ""
-        return Unfinished("syntax", "this string is never closed", at(start, start + 1), hint)
-    name = f"U+{ord(text[start]):04X} {unicodedata.name(text[start], '')}".strip()
-    shown = f"`{text[start]}`" if "!" <= text[start] <= "~" else f"the character {name}"
-    return Error("syntax", f"{shown} has no meaning here", at(start, start + 1))
+def left_out(text: str) -> tuple[str, str] | None:
+    """The message and the hint, if `text` is a name from a part of OCaml that stays out."""
+    rows = [row for pattern, row in _LEFT_OUT.items() if re.search(pattern, text)]
+    return (f"Nablam has no {rows[0][0]}", rows[0][1]) if rows else None
 
 
-def _unexpected(token: Token, start: int, allowed: set[str], stack: Sequence[Any], text: str, at: At) -> Error:
-    """`stack` holds the parts of the phrases that the parser has begun."""
+def explain(token: Token, words: Sequence[Token], allowed: set[str], stack: Sequence[Any], text: str, at: At) -> Error:
+    """The parser has stopped at `token`. `stack` holds the parts of the phrases that it has begun."""
+    start = _ends(token)[0] if token else _ends(words[-1])[1] if words else 0
+    before = [word for word in words if _ends(word)[0] <= start][-400:]
+    first = _ends(before[0])[0] if before else 0
+    code = [" "] * (start + 200 - first)  # The text around, without its comments and strings.
+    for word in words:
+        if first <= (position := _ends(word)[0]) < start + 200 and word.type != "STRING":
+            code[position - first : position - first + len(word[:200])] = word[:200]
+    around = "".join(c if old != "\n" else old for c, old in zip(code, text[first:], strict=False))
+
+    def stops_in(pattern: str) -> re.Match[str] | None:
+        return next(
+            (m for m in re.finditer(pattern, around, re.M) if m.start() <= start - first <= m.end() - bool(token)), None
+        )
+
+    for pattern, (what, hint) in _LEFT_OUT.items():
+        if found := stops_in(pattern):
+            place = first + found.end() - len(found[0].lstrip())
+            return Error("syntax", f"Nablam has no {what}", at(place, place + len(found[0].split()[0])), hint)
+    for pattern, hint in HABITS.items():
+        if found := stops_in(pattern):
+            place = at(first + found.start(), first + found.end())
+            return Error("syntax", f"`{found[0].split()[0][:40]}` has no meaning here", place, hint)
+    if token.type == "STRAY":
+        return _stray(token, before, text, at)
+    return _unexpected(token, start, words, allowed, stack, at)
+
+
+def _ends(word: Token) -> tuple[int, int]:
+    return word.start_pos or 0, word.end_pos or 0
+
+
+def _stray(token: Token, before: Sequence[Token], text: str, at: At) -> Error:
+    here = at(*_ends(token))
+    if token in ("(*", "[@"):
+        hint = "multiplication as a value is `( * )`" if text.startswith("(*)", token.start_pos) else ""
+        return Unfinished("syntax", f"this {'comment' if token == '(*' else 'attribute'} is never closed", here, hint)
+    if token == '"':
+        long = [at(*_ends(word)) for word in before if "\n" in word]
+        hint = f"the quote may be missing from the string at {long[0]}, which spans lines" if long else ""
+        return Unfinished("syntax", "this string is never closed", here, hint)
+    name = f"U+{ord(token):04X} {unicodedata.name(token, '')}".strip()
+    shown = f"`{token}`" if "!" <= token <= "~" else f"the character {name}"
+    return Error("syntax", f"{shown} has no meaning here", here)
+
+
+def _unexpected(
+    token: Token, start: int, words: Sequence[Token], allowed: set[str], stack: Sequence[Any], at: At
+) -> Error:
     fault = Error if token else Unfinished
     here = at(start, start + len(token))
     found = "a string" if token.type == "STRING" else f"`{token[:40]}`" if token else "the end of the text"
     place = f"{found} on line {here.line}" if token else found
-    for opener in [opener for opener in unclosed_brackets(text, at) if opener.start() < start][-1:]:
-        if not token or not allowed.isdisjoint({_CLOSERS[opener[0]], "in"}):
-            hint = f"a `{_CLOSERS[opener[0]]}` must come before {place}"
-            return fault("syntax", f"this `{opener[0]}` is never closed", at(*opener.span()), hint)
+    for opener in [opener for opener in unclosed_brackets(words, at) if _ends(opener)[0] < start][-1:]:
+        if not token or not allowed.isdisjoint({_CLOSERS[opener], "in"}):
+            hint = f"a `{_CLOSERS[opener]}` must come before {place}"
+            return fault("syntax", f"this `{opener.lstrip('.')}` is never closed", at(*_ends(opener)), hint)
     if "in" in allowed and ";;" not in allowed and (let := _waiting_let(stack)) is not None:
         hint = f"a `let` inside an expression is `let x = … in …`, and this one runs on to {place}"
-        if re.search(r"(?<!;);\s*\n$", text[:let]):
+        if at(let, let).column == 1 and [word for word in words if _ends(word)[0] < let][-1:] == [";"]:
             hint = "if it is a new definition, remove the `;` before it"
         return fault("syntax", "this `let` has no `in`", at(let, let + 3), hint)
     hint = ""
@@ -113,9 +195,9 @@ def _unexpected(token: Token, start: int, allowed: set[str], stack: Sequence[Any
         hint = "after a definition, an expression needs `;;` or `let () =` before it"
     elif token == "else" and "then" not in allowed:
         hint = "several statements after `then` go in `begin … end`"
-    elif token in ("if", "fun", "function", "match", "let") and "**" in allowed:
+    elif token in ("if", "fun", "function", "match", "let", "try") and "POWER" in allowed:
         hint = f"as an argument, `{token} …` needs parentheses; as a statement, a `;` before it"
-    elif token.isalpha() and token.type not in _LONE_TOKENS and "_" in allowed:
+    elif token in KEYWORDS and token.type != "NAME" and "_" in allowed:
         hint = f"`{token}` is a keyword, so it cannot be a name"
     return fault("syntax", f"expected {_in_words(allowed)}, but found {found}", here, hint)
 
@@ -131,7 +213,9 @@ def _waiting_let(stack: Sequence[Any]) -> int | None:
 
 def _in_words(allowed: set[str]) -> str:
     phrases = [phrase for token, phrase in _PHRASES.items() if token in allowed]
-    if "_" in allowed and not allowed.isdisjoint({"=", "->"}):
+    if "TYPE_VARIABLE" in allowed and "INT" not in allowed:
+        phrases = ["a type"]
+    elif "_" in allowed and not allowed.isdisjoint({"=", "->"}):
         phrases = ["a parameter"]
     phrases = phrases or [phrase for token, phrase in _LONE_TOKENS.items() if token in allowed]
     # Where `+` is allowed, `=` is one more operator.

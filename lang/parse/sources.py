@@ -1,9 +1,12 @@
 """Reading a program from its files."""
 
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from nablam.lang.diagnostics import Error, Source
 from nablam.lang.parse import syntax as s
+from nablam.lang.parse.lexer import tokens
 from nablam.lang.parse.parser import parse
 
 
@@ -28,24 +31,35 @@ def read_source(path: str) -> Source:
     return Source("<stdin>", read_text(0)) if path == "-" else Source(path, read_text(path))
 
 
-def parse_with_uses(source: Source, finished: dict[Path, bool] | None = None) -> list[s.Item]:
-    """The items of `source`, each `#use` replaced by the items of its file unless `finished` has that already."""
-    finished = {} if finished is None else finished
-    here = Path(source.name)
-    finished[here.resolve()] = False
-    items: list[s.Item] = []
-    for item in parse(source):
-        if not isinstance(item, s.Use):
-            items.append(item)
-            continue
-        path = here.parent / item.path
+def parse_with_uses(source: Source, names: Iterable[str] = ()) -> list[s.Item]:
+    """The items of `source`, each `#use` replaced by the items of its file unless that has been read already.
+
+    `names` are those defined before it. With those of the files that it uses, they decide how its words are read.
+    """
+    finished: dict[Path, bool] = {}
+    known = set(names)
+
+    def read(source: Source) -> list[s.Item]:
+        here, used = Path(source.name), dict[int, list[s.Item]]()
+        finished[here.resolve()] = False
+        for word, path in pairwise(tokens(source.text) if "#use" in source.text else ()):
+            if word.type == "#use" and path.type == "STRING":
+                (item,) = parse(source, word.start_pos or 0, path.end_pos)
+                assert isinstance(item, s.Use)
+                used[item.span.start] = use(here.parent / item.path, item)
+        finished[here.resolve()] = True
+        items = parse(source, names=known)
+        return [each for item in items for each in (used[item.span.start] if isinstance(item, s.Use) else [item])]
+
+    def use(path: Path, item: s.Use) -> list[s.Item]:
         try:
-            used = Source(str(path), read_text(str(path)))
+            source = Source(str(path), read_text(str(path)))
         except Unreadable as failure:
             raise Error("syntax", str(failure), item.span) from None
-        if path.resolve() not in finished:
-            items += parse_with_uses(used, finished)
-        elif not finished[path.resolve()]:
+        if finished.get(path.resolve()) is False:
             raise Error("syntax", f"this `#use` makes a cycle: {item.path} is still being read", item.span)
-    finished[here.resolve()] = True
-    return items
+        items = [] if path.resolve() in finished else read(source)
+        known.update(name.name for name in s.written_names(*items))
+        return items
+
+    return read(source)

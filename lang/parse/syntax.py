@@ -73,6 +73,7 @@ class Record(Node):
     items: tuple["Term", ...]
     base: "Term | None" = None
     open: bool = False
+    mutable: bool = False  # Whether its type has such a field.
 
 
 @frozen(eq=False)
@@ -311,6 +312,11 @@ def binders(*roots: Node) -> list[Var]:
 def defined(*statements: Statement) -> list[Var]:
     """The variables that typed statements define."""
     return binders(*[binding.pattern for let in statements if isinstance(let, Let) for binding in let.bindings])
+
+
+def written_names(*items: Node) -> list[Name]:
+    """The names that items define, before inference as well as after."""
+    return names(*[binding.pattern for let in items if isinstance(let, Let) for binding in let.bindings])
 
 
 def flatten_block(block: Block) -> tuple[list[Statement], Term]:
