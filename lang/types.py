@@ -136,6 +136,11 @@ class Variant:
         """A record is the one constructor of its type, with labels. The constructor's name is never shown."""
         return len(self.constructors) == 1 and bool(self.constructors[0].labels)
 
+    @property
+    def is_extensible(self) -> bool:
+        """Whether this is `exn` as the source has it, so that a later `exception` may add to it."""
+        return self.constructors[: len(BUILTIN_EXCEPTIONS)] == BUILTIN_EXCEPTIONS
+
     def fields(self, type_: Type, tag: int) -> tuple[Type, ...]:
         """The types of a constructor's fields, in the instance `type_` of this variant."""
         fields = self.constructors[tag].fields

@@ -1,6 +1,6 @@
-"""Checking a `type … and …`, and bringing its types and constructors into scope."""
+"""Checking a `type … and …` or an `exception`, and bringing what it declares into scope."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 from attrs import evolve
 
@@ -9,20 +9,23 @@ from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.infer.scope import Scope, TypeName
 from nablam.lang.infer.unify import Solver
 from nablam.lang.parse import syntax as s
-from nablam.lang.types import Constructor, Type, Variant, Variants, names_in
+from nablam.lang.types import EXN, Constructor, Type, Variant, Variants, names_in
+
+MOST_FIELDS = 1_000
+MOST_EXCEPTIONS = 1_000
 
 
-def declare(group: s.TypeGroup, scope: Scope, solver: Solver) -> None:
+def declare(group: s.TypeGroup, scope: Scope, solver: Solver, path: str = "") -> None:
     """A variant goes into the solver under a name that is unique in the program. An alias is only in the scope."""
     _refuse_repeats([(d.name, d.span) for d in group.definitions], "type")
     own = {definition.name for definition in group.definitions}
-    definitions = {d.name: _settle_lone_name(d, scope.types, own) for d in group.definitions}
-    unique = {name: solver.type_names.fresh(name) for name, d in definitions.items() if not isinstance(d.body, Type)}
+    definitions = {d.name: _settle_lone_name(d, scope, own) for d in group.definitions}
+    unique = {name: _unique(path + name, solver) for name, d in definitions.items() if not isinstance(d.body, Type)}
     for name, definition in definitions.items():
         _refuse_repeats([(parameter, definition.span) for parameter in definition.parameters], "parameter")
         if name in unique:
             meaning = Type(unique[name], tuple(map(Type, definition.parameters)))
-            scope.types[name] = TypeName(definition.parameters, meaning)
+            scope.define("types", name, TypeName(definition.parameters, meaning))
     aliases = {name: d.body for name, d in definitions.items() if isinstance(d.body, Type)}
     graph = {name: names_in([body]) for name, body in aliases.items()}
     for component in components(graph):
@@ -30,17 +33,64 @@ def declare(group: s.TypeGroup, scope: Scope, solver: Solver) -> None:
         if is_cyclic(component, graph):
             hint = "a recursive type needs a constructor"
             raise Error("type", f"the alias `{alias.name}` stands for itself", alias.span, hint)
-        scope.types[alias.name] = TypeName(alias.parameters, _resolve(aliases[alias.name], alias, scope))
+        scope.define("types", alias.name, TypeName(alias.parameters, _resolve(aliases[alias.name], alias, scope)))
+    declared: dict[str, s.TypeDefinition] = {}
     for name, definition in definitions.items():
-        if not isinstance(definition.body, Type):
-            solver.variants[unique[name]] = _variant(definition.body, definition, scope)
-            scope.constructors |= {c.name: (unique[name], tag) for tag, c in enumerate(definition.body)}
-    _refuse_irregular({unique[name]: definitions[name] for name in unique}, solver.variants)
+        if isinstance(definition.body, Type):
+            continue
+        declared[unique[name]] = definition
+        if definition.body[0].labels and not definition.inline:
+            _record(unique[name], definition.body[0], definition, scope, solver)
+            continue
+        _refuse_repeats([(constructor.name, definition.span) for constructor in definition.body], "constructor")
+        constructors = [_constructor(each, definition, scope, solver) for each in definition.body]
+        declared |= {
+            c.fields[0].name: definition for c, old in zip(constructors, definition.body, strict=True) if old.labels
+        }
+        solver.variants[unique[name]] = Variant(tuple(constructors), definition.parameters)
+        for tag, constructor in enumerate(constructors):
+            scope.define("constructors", constructor.name, (unique[name], tag))
+    _refuse_irregular(declared, solver.variants)
 
 
-def _variant(constructors: tuple[Constructor, ...], definition: s.TypeDefinition, scope: Scope) -> Variant:
-    _refuse_repeats([(constructor.name, definition.span) for constructor in constructors], "constructor")
-    return Variant(constructors, definition.parameters).map_fields(lambda field: _resolve(field, definition, scope))
+def declare_exceptions(item: s.Exceptions, scope: Scope, solver: Solver) -> None:
+    """Each is one more constructor of `exn`, under a name that no other has."""
+    for written in item.constructors:
+        earlier = solver.variants[EXN.name].constructors
+        if len(earlier) > MOST_EXCEPTIONS:
+            raise Error("type", f"the program has more than {MOST_EXCEPTIONS:,} exceptions", item.span)
+        constructor = _constructor(written, s.TypeDefinition(EXN.name, (), (), span=item.span), scope, solver)
+        tag = solver.add_exception(evolve(constructor, name=constructor.name.rpartition(".")[2]))
+        scope.define("constructors", written.name, (EXN.name, tag))
+
+
+def _unique(title: str, solver: Solver) -> str:
+    name = solver.type_names.fresh(title.lower().replace(".", "_") if "." in title else title)
+    if "." in title:
+        solver.titles[name] = title
+    return name
+
+
+def _constructor(written: Constructor, definition: s.TypeDefinition, scope: Scope, solver: Solver) -> Constructor:
+    """`C of {…}` has one field, a record of a type of its own."""
+    if not written.labels:
+        return evolve(written, fields=tuple([_resolve(field, definition, scope) for field in written.fields]))
+    name = _unique(f"{definition.name}.{written.name}", solver)
+    _record(name, written, definition, scope, solver)
+    return Constructor(written.name, (Type(name, tuple(map(Type, definition.parameters))),))
+
+
+def _record(name: str, written: Constructor, definition: s.TypeDefinition, scope: Scope, solver: Solver) -> None:
+    if len(written.labels) > MOST_FIELDS and not definition.span.source.builtin:
+        raise Error("type", f"this record has more than {MOST_FIELDS:,} fields", definition.span, "nest several")
+    _refuse_repeats([(label, definition.span) for label in written.labels], "field")
+    record = Variant((evolve(written, name=name[0].upper() + name[1:]),), definition.parameters)
+    solver.variants[name] = record.map_fields(lambda field: _resolve(field, definition, scope))
+    for label in written.labels:
+        if "." in label:
+            raise Error("type", f"the field `{label}` cannot have a dot in its name", definition.span)
+        others = scope.labels.get(label, ())
+        scope.define("labels", label, (name, *others) if written.name else (*others, name))
 
 
 def _resolve(written: Type, definition: s.TypeDefinition, scope: Scope) -> Type:
@@ -52,10 +102,12 @@ def _resolve(written: Type, definition: s.TypeDefinition, scope: Scope) -> Type:
     return scope.resolve(written, parameter, definition.span)
 
 
-def _settle_lone_name(definition: s.TypeDefinition, *types: Container[str]) -> s.TypeDefinition:
+def _settle_lone_name(definition: s.TypeDefinition, scope: Scope, own: set[str]) -> s.TypeDefinition:
     """In `type t = A`, the name `A` is an alias if another type has that name, and otherwise a constructor."""
     match definition.body:
-        case Type(name, ()) if name[0].isupper() and (name == definition.name or all(name not in t for t in types)):
+        case Type(name, ()) if name[0].isupper() and (
+            name == definition.name or not (name in own or scope.find_type(name))
+        ):
             return evolve(definition, body=(Constructor(name),))
     return definition
 

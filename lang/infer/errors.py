@@ -6,12 +6,15 @@ from collections.abc import Iterable
 from nablam.lang.diagnostics import Error, Span
 from nablam.lang.infer.unify import LARGEST_TYPE, Kind, Mismatch, Solver
 from nablam.lang.parse import syntax as s
-from nablam.lang.types import FLOAT, INT, STRING, UNIT, Type, uncurry
+from nablam.lang.parse.errors import HABITS, left_out
+from nablam.lang.types import CHAR, FLOAT, INT, STRING, UNIT, Type, uncurry
 
 _OPERATIONS = {".()": "indexing", ".()<-": "`<-`", "~-": "`-`", "~-.": "`-.`"}
 _CONVERSIONS = {
     (FLOAT, INT): "convert it with `float`",
     (INT, FLOAT): "convert it with `truncate`",
+    (STRING, CHAR): "a string has double quotes, and `String.make 1` makes one of a character",
+    (CHAR, STRING): "a character has single quotes",
     (STRING, INT): "convert it with `show`",
     (STRING, FLOAT): "convert it with `show`",
 }
@@ -23,7 +26,9 @@ class Unbound(Error):
     def __init__(self, message: str, name: str, span: Span, known: Iterable[str]) -> None:
         close = " or ".join(f"`{other}`" for other in _closest(name, sorted(known))[:3])
         self.name, self.spelling = name, f"did you mean {close}?" if close else ""
-        super().__init__("type", message, span, self.spelling)
+        habit = next((hint for pattern, hint in HABITS.items() if re.fullmatch(pattern, name)), self.spelling)
+        message, hint = left_out(name) or (message, habit)
+        super().__init__("type", message, span, hint)
 
     def advise(self, hint: str) -> None:
         """Any other explanation is better than a guess at the spelling."""
@@ -85,6 +90,10 @@ def mismatch(solver: Solver, failure: Mismatch, node: s.Node, found: Type, expec
         culprit = describe(expected if found.is_variable else found)
         return not_data(failure.reason == "input", f"{why} data, but this is {culprit}", node.span)
     hint = _CONVERSIONS.get((expected, found), "")
+    if (expected.name, found) == ("format", STRING):
+        return Error(
+            "type", f"{why} a format, but this is a string", node.span, 'a format is a literal, such as `"%s"`'
+        )
     if found.name == "ref" != expected.name:
         hint = "read a ref with `!`"
     elif expected.name == "ref" != found.name:

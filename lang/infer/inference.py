@@ -12,15 +12,17 @@ from attrs import evolve
 from nablam.lang.core import Const, Var
 from nablam.lang.diagnostics import Error
 from nablam.lang.infer import errors as type_errors
-from nablam.lang.infer.declarations import declare
+from nablam.lang.infer.declarations import declare, declare_exceptions
 from nablam.lang.infer.errors import Unbound
-from nablam.lang.infer.scope import Scope
+from nablam.lang.infer.formats import expand
+from nablam.lang.infer.records import check_field, check_record
+from nablam.lang.infer.scope import Module, Scheme, Scope
 from nablam.lang.infer.unify import LARGEST_TYPE, Kind, Mismatch, Solver
 from nablam.lang.literals import LARGEST_INT
 from nablam.lang.parse import syntax as s
 from nablam.lang.parse.errors import too_large_int
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.types import BOOL, INT, UNIT, Type, arrow, tuple_of
+from nablam.lang.types import BOOL, CHAR, EXN, INT, UNIT, Type, arrow, tuple_of
 
 Bound = dict[str, Var]
 _ANYWHERE = "the context needs"
@@ -30,26 +32,61 @@ class Inference:
     def __init__(self, solver: Solver, scope: Scope) -> None:
         self.solver, self.scope = solver, scope
         self.named: dict[str, Type] = {}  # The `'a` of annotations, which last for one top-level item.
+        self.path = ""  # The modules around this place, each with its dot.
+        self.owner = ""  # The same while the names of one of their definitions are bound.
 
     def items(self, items: Sequence[s.Item]) -> list[s.Statement]:
         """Check top-level items, and leave what they define in scope."""
-        statements: list[s.Statement] = []
+        return [statement for group in self.grouped(items) for statement in group]
+
+    def grouped(self, items: Sequence[s.Item]) -> list[list[s.Statement]]:
+        """The same, with the statements of each item apart."""
+        groups = self.structure(items)
+        self.refuse_large_types([statement for group in groups for statement in group])
+        return groups
+
+    def structure(self, items: Sequence[s.Item]) -> list[list[s.Statement]]:
+        groups, named = [], self.named
         for position, item in enumerate(items):
             self.named = {}
-            if isinstance(item, s.TypeGroup):
-                declare(item, self.scope, self.solver)
-                continue
             try:
-                statements.append(self.statement(item))
+                groups.append(self.item(item))
             except Mismatch:  # Any other reason has been explained where it arose.
                 raise type_errors.too_large(item.span) from None
             except Unbound as error:
-                later = [name for name in _defined(items[position:]) if name.name == error.name]
+                later = [name for name in s.written_names(*items[position:]) if name.name == error.name]
                 if later and not item.span.start <= later[0].span.start < item.span.end:
                     error.advise(f"it is defined later, at {later[0].span}: move that up, or use `let rec … and`")
                 raise
-        self.refuse_large_types(statements)
-        return statements
+        self.named = named
+        return groups
+
+    def item(self, item: s.Item) -> list[s.Statement]:
+        """A module leaves only its definitions, whose variables have its name before their own."""
+        match item:
+            case s.TypeGroup():
+                declare(item, self.scope, self.solver, self.path)
+            case s.Exceptions():
+                declare_exceptions(item, self.scope, self.solver)
+            case s.Open(path, exported):
+                self.scope.open(self.scope.find_module(path, item.span), exported)
+            case s.Module(name, str(path)):
+                self.scope.define("modules", name, self.scope.find_module(path, item.span))
+            case s.Module(name, tuple(items)):
+                module, outer, self.path = Module(), self.path, f"{self.path}{name}."
+                try:
+                    with self.scope.nested(module):
+                        groups = self.structure(items)
+                finally:
+                    self.path = outer
+                self.scope.define("modules", name, module)
+                return [statement for group in groups for statement in group]
+            case s.Let():
+                return [self.let(item, self.path)]
+            case _:
+                assert not isinstance(item, s.Module)
+                return [self.infer(item)]
+        return []
 
     def refuse_large_types(self, statements: list[s.Statement]) -> None:
         """A type can still grow after the last look that unification takes at it."""
@@ -74,6 +111,11 @@ class Inference:
         """`term` with types, given the type that it must have. With `bound`, it is a pattern that adds to that."""
         span = term.span
         match term:
+            case s.Literal(str(text)) if bound is None and self.is_format(expected):
+                return self.check(expand(text, span), expected, why)
+            case s.Char():
+                self.expect(term, CHAR, expected, why)
+                return evolve(term, type=expected)
             case s.Literal(value):
                 if type(value) is int and value > LARGEST_INT:
                     raise too_large_int(span)
@@ -93,6 +135,10 @@ class Inference:
                 return type(term)(tuple(parts), span=span, type=expected)
             case s.Construct():
                 return self.construct(term, expected, why, bound)
+            case s.Record():
+                return check_record(self, term, expected, why, bound)
+            case s.Field():
+                return check_field(self, term, expected, why)
             case s.Annotated(inner, annotation):
                 annotated = self.scope.resolve(annotation, self.named_variable, span)
                 self.expect(term, annotated, expected, why)
@@ -107,10 +153,8 @@ class Inference:
                 typed = self.bind(name, parameter, {})
                 body = s.Match(typed, self.cases(cases, parameter, result, _ANYWHERE), span=span, type=result)
                 return s.Lambda((typed,), body, span=span, type=expected)
-            case s.Match(scrutinee, cases):
-                assert scrutinee
-                scrutinee = self.infer(scrutinee)
-                return s.Match(scrutinee, self.cases(cases, scrutinee.type, expected, why), span=span, type=expected)
+            case s.Match():
+                return self.match(term, expected, why)
             case s.If(condition, then, otherwise):
                 condition = self.check(condition, BOOL, "a condition must be")
                 if otherwise is None:
@@ -138,6 +182,10 @@ class Inference:
                 with self.scope.nested():
                     statements = [self.statement(statement) for statement in statements]
                     return s.Block(tuple(statements), self.check(last, expected, why), span=span, type=expected)
+            case s.Local(declaration, body):
+                with self.scope.nested():
+                    statements, body = self.item(declaration), self.check(body, expected, why)
+                return s.Block(tuple(statements), body, span=span, type=expected) if statements else body
             case s.Wildcard():
                 return s.Wildcard(span=span, type=expected)
             case s.Alias(pattern, name):
@@ -170,31 +218,39 @@ class Inference:
         self.expect(term, Type(name, arguments), expected, why)
         return arguments
 
+    def is_format(self, type_: Type) -> bool:
+        name = self.solver.head(type_).name
+        return name.startswith("format") and self.scope.outer_constructor("Format") == (name, 0)
+
     def named_variable(self, name: str) -> Type:
+        if name == "_":
+            return self.solver.fresh()
         if name not in self.named:
             self.named[name] = self.solver.fresh(level=min(1, self.solver.level))
         return self.named[name]
 
     def use(self, term: s.Name, expected: Type, why: str) -> s.Name:
-        if scheme := self.scope.find(term.name):
-            found, instance = self.solver.instantiate(scheme.variable.type, scheme.quantified)
-        elif term.name in PRIMITIVES:
-            found, instance = self.solver.instantiate_primitive(PRIMITIVES[term.name].type), ()
+        meaning = self.scope.meaning(term.name)
+        if isinstance(meaning, Scheme):
+            found, instance = self.solver.instantiate(meaning.variable.type, meaning.quantified)
+            typed = s.Name(term.name, meaning.variable, instance, span=term.span, type=found)
+        elif meaning in PRIMITIVES:
+            typed = s.Name(meaning, span=term.span, type=self.solver.instantiate_primitive(PRIMITIVES[meaning].type))
         else:
             raise Unbound(f"`{term.name}` is not defined", term.name, term.span, self.scope.names())
-        self.expect(term, found, expected, why)
-        return s.Name(term.name, scheme.variable if scheme else None, instance, span=term.span, type=found)
+        self.expect(term, typed.type, expected, why)
+        return typed
 
     def construct(self, term: s.Construct, expected: Type, why: str, bound: Bound | None) -> s.Construct:
         """As in OCaml, a type that is already known picks among constructors of one name."""
         variants, known = self.solver.variants, self.solver.head(expected).name
-        if term.name not in self.scope.constructors:
+        found, own = self.scope.find_constructor(term.name), term.name.rpartition(".")[2]
+        if known in variants and (not found or found[0] != known) and not variants[known].is_record:
+            found = next(((known, tag) for tag, c in enumerate(variants[known].constructors) if c.name == own), found)
+        if not found:
             known_names = {*self.scope.constructors, *{"true", "false", *self.scope.names()} & {term.name.lower()}}
             raise Unbound(f"there is no constructor `{term.name}`", term.name, term.span, known_names)
-        name, tag = self.scope.constructors[term.name]
-        if known != name and known in variants:
-            tags = [tag for tag, c in enumerate(variants[known].constructors) if c.name == term.name]
-            name, tag = (known, tags[0]) if tags else (name, tag)
+        name, tag = found
         type_ = Type(name, self.split(term, name, len(variants[name].parameters), expected, why))
         fields = variants[name].fields(type_, tag)
         argument = None if not fields and isinstance(term.argument, s.Wildcard) else term.argument
@@ -202,10 +258,25 @@ class Inference:
             needs = type_errors.describe(self.solver.readable(tuple_of(fields))[0]) if fields else "no argument"
             raise Error("type", f"the constructor `{term.name}` takes {needs}", term.span)
         argument = argument and self.check(argument, tuple_of(fields), f"`{term.name}` takes", bound)
-        return s.Construct(term.name, argument, tag, span=term.span, type=expected)
+        return s.Construct(variants[name].constructors[tag].name, argument, tag, span=term.span, type=expected)
+
+    def match(self, term: s.Match, expected: Type, why: str) -> s.Match:
+        assert term.scrutinee
+        scrutinee = self.infer(term.scrutinee) if term.cases else self.check(term.scrutinee, expected, why)
+        cases = self.cases(term.cases, scrutinee.type, expected, why)
+        handlers = self.cases(term.handlers, EXN, expected, "the case before gives" if cases else "the `try` gives")
+        return s.Match(scrutinee, cases, handlers, span=term.span, type=expected)
+
+    def callee(self, term: s.Apply) -> s.Term:
+        """A comparison with `[]`, `None` or the like looks at no part, so it takes more than data."""
+        function = self.infer(term.function)
+        if isinstance(function, s.Name) and tests_a_constant(function, term.arguments):
+            operand = self.solver.fresh()
+            return evolve(function, type=arrow([operand, operand], BOOL))
+        return function
 
     def apply(self, term: s.Apply, expected: Type, why: str) -> s.Term:
-        function = self.infer(term.function)
+        function = self.callee(term)
         subject, remaining = type_errors.subject(function), function.type
         arguments: list[s.Term] = []
         previous = None
@@ -254,14 +325,17 @@ class Inference:
         """Check patterns and bring their variables into scope."""
         bound: Bound = {}
         typed = [self.check(p, t, "the value to match is", bound) for p, t in zip(patterns, types, strict=True)]
-        for variable in bound.values():
-            self.scope.bind(variable)
+        self.define(bound)
         return typed
+
+    def define(self, bound: Bound, quantified: tuple[str, ...] = ()) -> None:
+        for name, variable in bound.items():
+            self.scope.define("values", name, Scheme(variable, quantified))
 
     def bind(self, name: s.Name, type_: Type, bound: Bound) -> s.Name:
         if name.name in bound:
             raise Error("type", f"`{name.name}` is bound twice here", name.span)
-        bound[name.name] = Var(name.name, type_)
+        bound[name.name] = Var(self.owner + name.name, type_)
         return s.Name(name.name, bound[name.name], span=name.span, type=type_)
 
     def either(self, term: s.Either, expected: Type, why: str, bound: Bound) -> s.Either:
@@ -279,15 +353,16 @@ class Inference:
 
         return s.map_children(s.Either(left, right, span=term.span, type=expected), share, left=left)
 
-    def let(self, let: s.Let) -> s.Let:
+    def let(self, let: s.Let, path: str = "") -> s.Let:
         solver = self.solver
         bound: Bound = {}
         solver.level += 1
         try:
+            self.owner = path
             patterns = [self.check(binding.pattern, solver.fresh(), bound=bound) for binding in let.bindings]
+            self.owner = ""
             with self.scope.nested():
-                for variable in bound.values() if let.recursive else ():
-                    self.scope.bind(variable)
+                self.define(bound if let.recursive else {})
                 bindings = [self.binding(b, p, let.recursive) for b, p in zip(let.bindings, patterns, strict=True)]
         except Unbound as error:
             if error.name in bound and any(isinstance(b.value, s.Lambda | s.Match) for b in let.bindings):
@@ -303,8 +378,7 @@ class Inference:
             if solver.head(variable.type).name != "->":
                 solver.keep(variable.type, only=Kind.NUMBER)
         quantified = solver.generalisable(variable.type for variable in bound.values())
-        for variable in bound.values():
-            self.scope.bind(variable, quantified)
+        self.define(bound, quantified)
         return s.Let(tuple(bindings), let.recursive, quantified, span=let.span)
 
     def binding(self, binding: s.Binding, pattern: s.Term, recursive: bool) -> s.Binding:
@@ -315,11 +389,6 @@ class Inference:
         return s.Binding(pattern, value, span=binding.span)
 
 
-def _defined(items: Sequence[s.Item]) -> list[s.Name]:
-    patterns = [binding.pattern for let in items if isinstance(let, s.Let) for binding in let.bindings]
-    return [pattern for pattern in patterns if isinstance(pattern, s.Name)]
-
-
 def _within(why: str) -> str:
     return why if why.endswith("here") or why == _ANYWHERE else f"{why} here"
 
@@ -327,14 +396,28 @@ def _within(why: str) -> str:
 def is_value(term: s.Term) -> bool:
     """Whether evaluating `term` has no effect and makes nothing mutable, so that it may be done any number of times."""
     match term:
-        case s.Literal() | s.Lambda() | s.Array(()):
+        case s.Literal() | s.Char() | s.Lambda() | s.Array(()):
             return True
         case s.Name(name, binder):
             return binder is not None or PRIMITIVES[name].arity > 0
-        case s.Tuple(items) | s.List(items):
+        case s.Tuple(items) | s.List(items) | s.Record(_, items, None, _, False):
             return all([is_value(item) for item in items])  # noqa: C419 - a generator would recurse on the C stack
         case s.Construct(_, argument):
             return argument is None or is_value(argument)
+    return False
+
+
+def tests_a_constant(function: s.Name, operands: Sequence[s.Term]) -> bool:
+    """Whether this compares something with a constructor that has no argument."""
+    if function.binder or function.name not in ("=", "<>", "==", "!=") or len(operands) != 2:
+        return False
+    return any(map(is_constant, operands))
+
+
+def is_constant(term: s.Term) -> bool:
+    match term:
+        case s.Construct(_, None) | s.List(()) | s.Array(()):
+            return True
     return False
 
 

@@ -6,9 +6,23 @@ from contextlib import contextmanager
 from enum import Flag, auto
 from typing import Any
 
+from attrs import evolve
+
 from nablam.lang.graphs import reachable
 from nablam.lang.names import Names
-from nablam.lang.types import BUILTIN_ARITIES, FLOAT, INT, Type, Variants, names_in, substitute
+from nablam.lang.types import (
+    BUILTIN_ARITIES,
+    BUILTIN_EXCEPTIONS,
+    EXN,
+    FLOAT,
+    INT,
+    Constructor,
+    Type,
+    Variant,
+    Variants,
+    names_in,
+    substitute,
+)
 
 LARGEST_TYPE = 20_000
 
@@ -34,6 +48,7 @@ class Solver:
 
     def __init__(self, variants: Variants) -> None:
         self.variants = variants
+        variants.setdefault(EXN.name, Variant(BUILTIN_EXCEPTIONS))
         self.type_names = Names(ChainMap[str, Any](variants, BUILTIN_ARITIES))
         self.links: dict[str, Type] = {}
         self.levels: dict[str, int] = {}
@@ -41,6 +56,14 @@ class Solver:
         self.level = 0
         self.titles: dict[str, str] = {}  # What people call a declared type, where that is not its unique name.
         self._not_data = {"->": True, "ref": True}
+
+    def add_exception(self, constructor: Constructor) -> int:
+        """Extend `exn`, and give the new tag."""
+        earlier = self.variants[EXN.name].constructors
+        name = Names({each.name for each in earlier}).fresh(constructor.name)
+        self.variants[EXN.name] = Variant((*earlier, evolve(constructor, name=name)))
+        self._not_data = {"->": True, "ref": True}
+        return len(earlier)
 
     def fresh(self, kind: Kind = Kind.ANY, level: int | None = None) -> Type:
         name = f"'{len(self.levels)}"

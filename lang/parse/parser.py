@@ -27,15 +27,16 @@ def parse(source: Source, start: int = 0, end: int | None = None, names: Contain
     """
     whole = Span(source, start, len(source.text) if end is None else end)
     text = source.text[whole.start : whole.end]
+    words = list(tokens(text, names))
     try:
-        return list(_parse(whole, list(tokens(text, names)), "program"))
+        return list(_parse(whole, words, "program"))
     except Error:
-        with suppress(Error):
-            words = list(tokens(text, names, plain=True))
-            items = list(_parse(whole, words, "program"))
-            soft = {str(word) for word in words if word.type == "NAME" and is_soft(word) and word not in names}
-            if soft <= set(_bound(items)):
-                return items
+        if (plain := list(tokens(text, names, plain=True))) != words:
+            with suppress(Error):
+                items = list(_parse(whole, plain, "program"))
+                soft = {str(word) for word in plain if word.type == "NAME" and is_soft(word) and word not in names}
+                if soft <= set(_bound(items)):
+                    return items
         raise
 
 
