@@ -108,6 +108,11 @@ def mismatch(solver: Solver, failure: Mismatch, node: s.Node, found: Type, expec
     return Error("type", f"{why} {describe(expected)}, but this is {describe(found)}", node.span, hint)
 
 
+def answers_differ(solver: Solver, own: Type, around: Type, span: Span) -> Error:
+    own, around = solver.readable(own, around)
+    return Error("type", f"this `shift` has the answer type `{own}`, but the `reset` around it has `{around}`", span)
+
+
 def not_data(is_input: bool, message: str, span: Span) -> Error:
     if is_input:
         hint = "differentiate with respect to the floats in it, and build it inside the function"

@@ -4,7 +4,8 @@ Each term is checked against the type that its context expects, so an error is f
 who expected what. The result is the same tree with a type on every node and a binder on every name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import assert_never
 
 from attrs import evolve
@@ -34,6 +35,8 @@ class Inference:
         self.named: dict[str, Type] = {}  # The `'a` of annotations, which last for one top-level item.
         self.path = ""  # The modules around this place, each with its dot.
         self.owner = ""  # The same while the names of one of their definitions are bound.
+        self.answer: Type | None = None  # That of the `reset` around this place, if it can be seen.
+        self.delimited: Type | None = None  # The same for the function that is about to be checked.
 
     def items(self, items: Sequence[s.Item]) -> list[s.Statement]:
         """Check top-level items, and leave what they define in scope."""
@@ -151,7 +154,8 @@ class Inference:
                 name = s.Name("argument", span=span)
                 parameter, result = self.split(term, "->", 2, expected, why)
                 typed = self.bind(name, parameter, {})
-                body = s.Match(typed, self.cases(cases, parameter, result, _ANYWHERE), span=span, type=result)
+                with self.inside_function():
+                    body = s.Match(typed, self.cases(cases, parameter, result, _ANYWHERE), span=span, type=result)
                 return s.Lambda((typed,), body, span=span, type=expected)
             case s.Match():
                 return self.match(term, expected, why)
@@ -239,7 +243,26 @@ class Inference:
         else:
             raise Unbound(f"`{term.name}` is not defined", term.name, term.span, self.scope.names())
         self.expect(term, typed.type, expected, why)
+        if meaning == "shift" and self.answer and (own := self.answer_of(typed)):
+            try:
+                self.solver.unify(own, self.answer)
+            except Mismatch:
+                raise type_errors.answers_differ(self.solver, own, self.answer, term.span) from None
         return typed
+
+    def answer_of(self, function: s.Term) -> Type | None:
+        """The answer type of a use of `reset` or `shift`."""
+        if isinstance(function, s.Name) and not function.binder and function.name in ("reset", "shift"):
+            return function.type.arguments[0].arguments[1]
+        return None
+
+    @contextmanager
+    def inside_function(self) -> Iterator[None]:
+        """Only directly inside the function of a `reset` or `shift` is the answer type known."""
+        outer, self.answer, self.delimited = self.answer, self.delimited, None
+        with self.scope.nested():
+            yield
+        self.answer = outer
 
     def construct(self, term: s.Construct, expected: Type, why: str, bound: Bound | None) -> s.Construct:
         """As in OCaml, a type that is already known picks among constructors of one name."""
@@ -283,9 +306,10 @@ class Inference:
         try:
             for argument in term.arguments:
                 known = self.solver.head(remaining)
-                if known.name != "->" and not (known.is_variable and not self.solver.kinds[known.name]):
+                if known.name != "->" and not (known.is_variable and Kind.DATA not in self.solver.kinds[known.name]):
                     raise type_errors.not_a_function(self.solver, term, function, len(arguments), known)
                 parameter, remaining = self.split(function, "->", 2, remaining, why)
+                self.delimited = self.answer_of(function) if isinstance(argument, s.Lambda) else None
                 alike = parameter.is_variable and parameter == previous and type_errors.is_infix(term)
                 arguments.append(
                     self.check(argument, parameter, f"the left side of {subject} is" if alike else f"{subject} takes")
@@ -304,7 +328,7 @@ class Inference:
     def function(self, term: s.Lambda, expected: Type, why: str) -> s.Lambda:
         types, result = [self.solver.fresh() for _ in term.parameters], self.solver.fresh()
         self.expect(term, arrow(types, result), expected, why)
-        with self.scope.nested():
+        with self.inside_function():
             parameters = self.patterns(term.parameters, types)
             whose = f"the function that {why}" if why.endswith("` takes") else "the function"
             body = self.check(term.body, result, f"{whose} must return")

@@ -16,6 +16,7 @@ from nablam.lang.types import (
     EXN,
     FLOAT,
     INT,
+    UNIT,
     Constructor,
     Type,
     Variant,
@@ -34,6 +35,17 @@ class Kind(Flag):
     DATA = auto()
     NUMBER = auto()
     INPUT = auto()  # Part of a derivative's input, where an undecided number is a float.
+    ANSWER = auto()  # What a `reset` gives, which may be anything, and is unit if nothing decides it.
+
+
+# The variables in the signatures of primitives.
+_KINDS = {
+    "'n": Kind.DATA | Kind.NUMBER,
+    "'d": Kind.DATA,
+    "'e": Kind.DATA,
+    "'x": Kind.DATA | Kind.INPUT,
+    "'r": Kind.ANSWER,
+}
 
 
 class Mismatch(Exception):
@@ -133,8 +145,8 @@ class Solver:
             if part.is_variable:
                 self.levels[part.name] = min(self.levels[part.name], level)
                 if kind:
-                    self.kinds[part.name] |= kind
-            elif kind and holds(self.variants, part.name, self._not_data):
+                    self.kinds[part.name] |= kind if part is type_ else kind & ~Kind.ANSWER
+            elif kind and Kind.DATA in kind and holds(self.variants, part.name, self._not_data):
                 raise Mismatch("input" if Kind.INPUT in kind else "data")
         self.links[name] = type_
 
@@ -165,13 +177,13 @@ class Solver:
         return substitute(self.resolve(type_), instance), tuple(instance.values())
 
     def instantiate_primitive(self, type_: Type) -> Type:
-        kinds = {"'n": Kind.DATA | Kind.NUMBER, "'d": Kind.DATA, "'e": Kind.DATA, "'x": Kind.DATA | Kind.INPUT}
         names = dict.fromkeys(name for name in names_in([type_]) if name[0] == "'")
-        return substitute(type_, {name: self.fresh(kinds.get(name, Kind.ANY)) for name in names})
+        return substitute(type_, {name: self.fresh(_KINDS.get(name, Kind.ANY)) for name in names})
 
     def default(self, name: str) -> Type:
         """What a variable is when nothing decides it."""
-        return FLOAT if Kind.INPUT in self.kinds[name] else INT
+        kind = self.kinds[name]
+        return FLOAT if Kind.INPUT in kind else UNIT if Kind.ANSWER in kind and Kind.NUMBER not in kind else INT
 
     def settle(self) -> None:
         """Give their defaults to the numbers and data of top-level values that nothing has decided."""

@@ -1,8 +1,9 @@
 """Reading a program from its files."""
 
-from collections.abc import Iterable
+from collections import ChainMap
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from nablam.lang.diagnostics import Error, Source
 from nablam.lang.parse import syntax as s
@@ -31,13 +32,13 @@ def read_source(path: str) -> Source:
     return Source("<stdin>", read_text(0)) if path == "-" else Source(path, read_text(path))
 
 
-def parse_with_uses(source: Source, names: Iterable[str] = ()) -> list[s.Item]:
+def parse_with_uses(source: Source, names: dict[str, Any] | None = None) -> list[s.Item]:
     """The items of `source`, each `#use` replaced by the items of its file unless that has been read already.
 
     `names` are those defined before it. With those of the files that it uses, they decide how its words are read.
     """
     finished: dict[Path, bool] = {}
-    known = set(names)
+    known = ChainMap[str, Any]({}, names or {})
 
     def read(source: Source) -> list[s.Item]:
         here, used = Path(source.name), dict[int, list[s.Item]]()
@@ -59,7 +60,7 @@ def parse_with_uses(source: Source, names: Iterable[str] = ()) -> list[s.Item]:
         if finished.get(path.resolve()) is False:
             raise Error("syntax", f"this `#use` makes a cycle: {item.path} is still being read", item.span)
         items = [] if path.resolve() in finished else read(source)
-        known.update(name.name for name in s.written_names(*items))
+        known.update({name.name: name for name in s.written_names(*items)})
         return items
 
     return read(source)

@@ -14,8 +14,13 @@ ROWS = [
     Primitive("<=", COMPARISON, operator.le, noun="at_most", c="{0} <= {1}"),
     Primitive(">", COMPARISON, operator.gt, noun="greater", c="{0} > {1}"),
     Primitive(">=", COMPARISON, operator.ge, noun="at_least", c="{0} >= {1}"),
+    # After `anf` this is for two refs or two arrays.
+    Primitive("==", "'a -> 'a -> bool", operator.is_, noun="same", c="{0} == {1}"),
     Primitive("stop_gradient", "'d -> 'd", lambda x: x, noun="constant", c="{0}"),
     # `derive` removes these.
+    Primitive("!=", "'a -> 'a -> bool", noun="distinct"),
+    Primitive("compare", "'d -> 'd -> int"),
+    Primitive("Hashtbl.hash", "'d -> int", noun="hash"),
     Primitive("show", "'d -> string"),
     Primitive("print", "'d -> unit", effect=Effect.WORLD),
     Primitive("flatten", "'d -> float array"),
@@ -28,5 +33,7 @@ ROWS = [
     Primitive("|>", "'a -> ('a -> 'b) -> 'b"),
     Primitive("@@", "('a -> 'b) -> 'a -> 'b"),
     Primitive("assert", "bool -> unit"),
+    Primitive("Char.code", "char -> int"),
+    Primitive("Char.unsafe_chr", "int -> char"),
     Primitive("not", "bool -> bool", operator.not_, noun="negated", c="!{0}"),
 ]

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from nablam.lang.parse import syntax as s
 from nablam.lang.parse.parser import parse
 from nablam.lang.parse.sources import Unreadable, parse_with_uses, read_text
 from nablam.lang.show.listing import show_program
+from nablam.lang.show.printer import show_name
 from nablam.lang.types import UNIT, Type, uncurry
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import PIPELINE, Options
@@ -100,7 +101,7 @@ class Repl:
     def answer(self, entry: str) -> None:
         source = Source("<repl>", entry)
         if not is_command(entry):
-            return self.run([named(item) for item in parse_with_uses(source)])
+            return self.run([named(item) for item in parse_with_uses(source, self.session.scope.values)])
         found = re.match(r"\s*:(\?|\w*)\s*(.*?)[\s;]*$", entry)
         assert found
         name = _unique("help" if found[1] == "?" else found[1], list(COMMANDS), "command", ":")
@@ -112,17 +113,17 @@ class Repl:
         finally:
             if self._line_is_open:  # An answer or a prompt must not be joined to what the program printed.
                 self.write("\n")
-        self.show_types([item for item in items if isinstance(item, s.TypeGroup)])
+        self.show_types([item for item in items if isinstance(item, s.TypeGroup | s.Exceptions)])
         for name, type_, value, layout, variants in answers:
             if name != "it" or type_ != UNIT:
-                print(f"{name} : {type_} = {display(value, layout, variants)}")
+                print(f"{show_name(name)} : {type_} = {display(value, layout, variants)}")
 
     def show_types(self, groups: Sequence[s.Item]) -> None:
         if groups:
             print(show_program(Typed(list(groups), [], self.session.library)), end="")
 
     def type(self, argument: Span) -> None:
-        term = _expression(argument)
+        term = _expression(argument, self.session.scope.values)
         type_ = self.session.signature(term) if isinstance(term, s.Name) else self.session.type_of(term)
         print(f"{_text(argument)} : {type_}")
 
@@ -144,12 +145,14 @@ class Repl:
             raise Misuse(f"no name starts with `{prefix}`")
         self.show_types([] if prefix else self.session.current_declarations())
         for name in names:
-            print(f"{name} : {self.session.signature(s.Name(name))}")
+            print(f"{show_name(name)} : {self.session.signature(s.Name(name))}")
 
     def dump(self, argument: Span) -> None:
         stages = "|".join(["parse", driver.FINAL, *(each.name for each in PIPELINE)])
         stage = re.match(rf"((?:{stages})(?:\.\d+)?)\s+", _text(argument))
-        term = _expression(argument._replace(start=argument.start + (stage.end() if stage else 0)))
+        term = _expression(
+            argument._replace(start=argument.start + (stage.end() if stage else 0)), self.session.scope.values
+        )
         with self.session.library.solver.undone():
             typed = self.session.program(_printing(term, self.session.type_of(term)))
             steps = (
@@ -165,7 +168,7 @@ class Repl:
         print(text, end="")
 
     def time(self, argument: Span) -> None:
-        items = parse_with_uses(Source("<repl>", _text(argument)))
+        items = parse_with_uses(Source("<repl>", _text(argument)), self.session.scope.values)
         if not items:
             raise Misuse("`:time` needs an expression or a definition")
         start = time.perf_counter()
@@ -241,8 +244,8 @@ def _text(span: Span) -> str:
     return span.source.text[span.start : span.end]
 
 
-def _expression(argument: Span) -> s.Term:
-    items = parse(argument.source, argument.start, argument.end)
+def _expression(argument: Span, names: Container[str] = ()) -> s.Term:
+    items = parse(argument.source, argument.start, argument.end, names)
     if len(items) != 1 or not isinstance(items[0], s.Term):
         raise Error("syntax", "this command takes one expression", argument)
     return items[0]

@@ -1,6 +1,6 @@
 """A value of any type as text, for the REPL: like `show`, but with functions and refs, and never very long."""
 
-from nablam.lang.literals import show_scalar
+from nablam.lang.literals import quote_char, show_scalar
 from nablam.lang.types import Type, Variants, tuple_of
 from nablam.runtime.reference.tagged import real
 from nablam.runtime.values import Value, items_of
@@ -34,6 +34,15 @@ def display(value: Value, type_: Type, variants: Variants) -> str:
                 return f"[|{each(value, type_.arguments[0])}|]"
             case "string" if len(value) > LONGEST_STRING:
                 return f"{show_scalar(value[:LONGEST_STRING])}… {len(value) - LONGEST_STRING:,} more"
+            case "char":
+                return quote_char(value)
+            case name if name in variants and variants[name].is_record:
+                (record,) = variants[name].constructors
+                fields = [
+                    f"{label} = {show(held[0] if label in record.mutable else held, field) if left > 0 else '…'}"
+                    for label, field, held in zip(record.labels, record.fields, value[1:], strict=True)
+                ]
+                return f"{{{'; '.join(fields)}}}"
             case "ref":
                 text = f"ref {show(value[0], type_.arguments[0], True)}"
             case name if name in variants:

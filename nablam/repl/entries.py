@@ -8,7 +8,7 @@ from nablam.lang.parse.errors import Unfinished
 from nablam.lang.parse.parser import parse
 
 # No entry starts like this, so such a line belongs to the one before.
-_SEQUEL = re.compile(r"\s*(?:(?:and|in|then|else|with|do|done|end|when|mod)(?![\w'])|[])|&+*/^@=<>,;]|:[:=]|->)")
+_SEQUEL = re.compile(r"\s*(?:(?:and|in|then|else|with|do|done|end|when|mod)(?![\w'])|[])}|&+*/^@=<>,;]|:[:=]|->)")
 _COMMENT_LINE = re.compile(r"\s*(?:\(\*(?:(?!\(\*|\*\)).)*\*\)\s*)*")
 
 

@@ -48,7 +48,7 @@ class Session:
         self.library = Library()
         self.scope = top_scope(self.library)
         self.definitions: dict[Var, _Definition] = {}
-        self.declarations: list[tuple[int, s.TypeGroup]] = []
+        self.declarations: list[tuple[int, s.Declaration]] = []
         self.values: dict[Var, Value] = {}
         self._items = 0
 
@@ -57,16 +57,19 @@ class Session:
         solver, scope = self.library.solver, self.scope.copy()
         # A weak type that the entry decides stays decided once the entry has begun to run, as it may write the cell.
         with solver.undone(unless_whole=True):
-            statements = Inference(solver, scope).items(items)
+            groups = Inference(solver, scope).grouped(items)
+            statements = [statement for group in groups for statement in group]
             for notice in warnings(statements, solver):
                 warn(notice)
             solver.settle()
         defined = [(let, v) for let in statements if isinstance(let, s.Let) for v in _variables(let)]
         names = [s.Name(v.name, v, tuple(map(Type, let.quantified)), type=v.type) for let, v in defined]
         tree, inputs = self._specialise(statements, names)
-        results = run(to_anf(derive(tree), list(inputs.values())), self.machine, [self.values[v] for v in inputs])[2:]
+        results = run(
+            to_anf(derive(tree), list(inputs.values()), catching=True), self.machine, [self.values[v] for v in inputs]
+        )[2:]
         self.values |= {v: value for (let, v), value in zip(defined, results, strict=True) if not is_template(let)}
-        self._record(items, statements)
+        self._record(items, groups)
         self._adopt(scope)  # Last, so that a Ctrl-C on the way here leaves no name without its value.
         return [
             Answer(v.name, solver.readable(v.type, weak=True)[0], value, layout, tree.variants)
@@ -81,28 +84,33 @@ class Session:
 
     def signature(self, name: s.Name) -> Type:
         scheme = self.scope.values.get(name.name)
-        return self.library.solver.readable(scheme.variable.type, weak=True)[0] if scheme else self.type_of(name)
+        return (
+            self.library.solver.readable(scheme.variable.type, weak=True)[0]
+            if scheme and not scheme.outside
+            else self.type_of(name)
+        )
 
     def program(self, term: s.Term) -> Typed:
         """`term` after the definitions that it reaches. Call this and use the result under `solver.undone()`."""
         (statement,) = Inference(self.library.solver, self.scope.copy()).items([term])
         self.library.solver.settle()
         needed = self._needed(self._reached([statement], through_values=True))
-        written = sorted([*self.declarations, *[(each.number, each.written) for each in needed]])
+        own = [(each.number, each.written) for each in needed if isinstance(each.written, s.Let)]
+        written = sorted([*self.declarations, *own])
         return Typed([*[item for _, item in written], term], [*[each.let for each in needed], statement], self.library)
 
     def current_declarations(self) -> list[s.Item]:
         """The type declarations that no later one has replaced."""
-        last = {d.name: group for _, group in self.declarations for d in group.definitions}
+        last = {name: item for _, item in self.declarations for name in _declared(item)}
         return list(dict.fromkeys(last.values()))
 
-    def _record(self, items: Sequence[s.Item], statements: list[s.Statement]) -> None:
-        typed = iter(statements)
-        for item in items:
+    def _record(self, items: Sequence[s.Item], groups: list[list[s.Statement]]) -> None:
+        for item, statements in zip(items, groups, strict=True):
             self._items += 1
-            if isinstance(item, s.TypeGroup):
+            if isinstance(item, s.Declaration):
                 self.declarations.append((self._items, item))
-            elif isinstance(let := next(typed), s.Let):
+            for let in [statement for statement in statements if isinstance(statement, s.Let)]:
+                self._items += isinstance(item, s.Module)
                 self.definitions |= dict.fromkeys(_variables(let), _Definition(self._items, item, let))
 
     def _adopt(self, scope: Scope) -> None:
@@ -140,9 +148,15 @@ class Session:
 
 def named(item: s.Item) -> s.Item:
     """An expression as the definition of `it`."""
-    if isinstance(item, s.Let | s.TypeGroup):
+    if not isinstance(item, s.Term):
         return item
     return s.Let((s.Binding(s.Name("it", span=item.span), item, span=item.span),), span=item.span)
+
+
+def _declared(item: s.Declaration) -> list[str]:
+    if isinstance(item, s.TypeGroup):
+        return [definition.name for definition in item.definitions]
+    return [f"exception {each.name}" for each in item.constructors] if isinstance(item, s.Exceptions) else []
 
 
 def _variables(let: s.Let) -> list[Var]:

@@ -7,11 +7,11 @@ from pygments.formatters.terminal import TerminalFormatter
 from pygments.lexer import Lexer, RegexLexer, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text, Whitespace
 
-KEYWORDS = (
-    *("and", "as", "assert", "begin", "do", "done", "downto", "else", "end", "for", "fun", "function"),
-    *("if", "in", "let", "match", "mod", "of", "rec", "then", "to", "type", "when", "while", "with"),
-)
-_NAME = r"[^\W\d][\w'\u0300-\u036f]*(?:\.[^\W\d][\w']*)?"
+from nablam.lang.parse import lexer as words_of
+
+KEYWORDS = tuple(sorted(words_of.KEYWORDS - {"true", "false", "_"}))
+_PATH = r"(?:[A-Z][\w']*\.)*"
+_NAME = _PATH + words_of.WORD
 _END = r"(?![\w'])"
 
 
@@ -28,16 +28,17 @@ class NablamLexer(RegexLexer):
             (r"\(\*", Comment, "comment"),
             (r"\A#!.*", Comment),
             (r'(?s:"[^"\\]*(?:\\.[^"\\]*)*"?)', String),
+            (words_of.CHAR, String.Char),
             (r"#use", Keyword),
             (rf"(?:(?<=\blet )|(?<=\band )|(?<=\brec ))(?!rec{_END}){_NAME}(?=\s+[\w(])", Name.Function),
             (words(KEYWORDS, suffix=_END), Keyword),
             (words(("true", "false"), suffix=_END), Keyword.Constant),
-            (r"[A-Z][\w']*(?![\w']|\.[^\W\d])", Name.Class),
+            (rf"{_PATH}[A-Z][\w']*(?![\w']|\.[^\W\d])", Name.Class),
             (_NAME, Name),
             (rf"'{_NAME}", Keyword.Type),
             (r"0[xXoObB][0-9a-fA-F_]+|[0-9][0-9_]*(?:\.[0-9_]*)?(?:[eE][-+]?[0-9]+)?", Number),
-            (r"\[\||\|\]|[()\[\],;]", Punctuation),
-            (r"[-+*/=<>@^|&!:.]", Operator),
+            (r"\[\||\|\]|[(){}\[\],;]", Punctuation),
+            (r"[-+*/=<>@^|&!:.$%~?]", Operator),
             (r".", Text),
         ],
         "comment": [

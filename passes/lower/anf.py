@@ -8,7 +8,7 @@ every function. The order of the bindings is the order of evaluation.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import assert_never
 
 from nablam.lang import core as c
@@ -18,14 +18,33 @@ from nablam.lang.names import Names
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.rewrite import Build, Builder
-from nablam.lang.types import CONS, FLOAT, NIL, UNIT, Type, Variants, tuple_of, uncurry
+from nablam.lang.types import (
+    BUILTIN_EXCEPTIONS,
+    CONS,
+    EXN,
+    FLOAT,
+    NIL,
+    UNIT,
+    Type,
+    Variant,
+    Variants,
+    array_of,
+    tuple_of,
+    uncurry,
+)
 from nablam.passes.lower.matching import Value, emit_match, whole
+from nablam.passes.lower.represent import Representation
 
 
-def to_anf(tree: s.Tree, inputs: Sequence[Var] = ()) -> c.Program:
-    """`inputs` are variables that the tree uses and does not bind."""
-    converter = Converter(tree.variants)
-    converter.meanings |= {variable: variable for variable in inputs}
+def to_anf(tree: s.Tree, inputs: Sequence[Var] = (), catching: bool = False) -> c.Program:
+    """`inputs` are variables that the tree uses and does not bind. With `catching`, a handler may come later."""
+    handlers = (node for node in s.descendants(*tree.library, tree.main) if isinstance(node, s.Match) and node.handlers)
+    catching = catching or any(handlers)
+    converter = Converter(
+        {EXN.name: Variant(BUILTIN_EXCEPTIONS)} | tree.variants if catching else tree.variants, catching
+    )
+    parameters = [Var(variable.name, converter.type(variable)) for variable in inputs]
+    converter.meanings |= zip(inputs, parameters, strict=True)
 
     def main() -> Atom:
         for let in tree.library:
@@ -35,16 +54,22 @@ def to_anf(tree: s.Tree, inputs: Sequence[Var] = ()) -> c.Program:
             converter.statement(statement)
         return converter.term(tree.main.result)
 
-    return c.Program(tree.variants, {}, converter.build(main, inputs))
+    return c.Program(converter.types.variants(), {}, converter.build(main, parameters))
 
 
 class Converter(Builder):
-    def __init__(self, variants: Variants) -> None:
+    """Unless it is `catching`, what would raise one of OCaml's exceptions just fails with its message."""
+
+    def __init__(self, variants: Variants, catching: bool = False) -> None:
         super().__init__()
-        self.variants, self.lambdas = variants, Names()
+        self.variants, self.types, self.catching = variants, Representation(variants), catching
+        self.lambdas = Names()
         self.meanings: dict[Var, Atom | Function] = {}
         self.origin = ""
         self.enclosing = "main"
+
+    def type(self, typed: s.Node | Var) -> Type:
+        return self.types.type(typed.type)
 
     def statement(self, statement: s.Statement) -> None:
         if isinstance(statement, s.Let):
@@ -74,7 +99,7 @@ class Converter(Builder):
 
     def signature(self, name: str, value: s.Lambda) -> Function:
         parameters, body = s.merge_lambdas(value)
-        return Function(name, tuple([parameter.type for parameter in parameters]), body.type, value.span, self.origin)
+        return Function(name, tuple(map(self.type, parameters)), self.type(body), value.span, self.origin)
 
     def function_body(self, function: Function, patterns: Sequence[s.Term], body: s.Term) -> c.Block:
         outer, self.enclosing = self.enclosing, re.sub(r"_fun(_\d+)?$", "", function.name)
@@ -84,7 +109,7 @@ class Converter(Builder):
 
     def scope(self, patterns: Sequence[s.Term], body: Build) -> c.Block:
         """A block with a parameter for each pattern."""
-        parameters = [Var(_name_of(pattern), pattern.type) for pattern in patterns]
+        parameters = [Var(_name_of(pattern), self.type(pattern)) for pattern in patterns]
 
         def build() -> Atom:
             for pattern, parameter in zip(patterns, parameters, strict=True):
@@ -99,7 +124,9 @@ class Converter(Builder):
         types, result = uncurry(primitive.type, row.arity)
         names = _names([Var(stem, type_) for stem, type_ in zip("abcd", types, strict=False)])
         stem = row.name if row.name.replace(".", "_").isidentifier() else row.noun or "operator"
-        function = Function(name or stem, tuple(types), result, primitive.span, self.origin)
+        function = Function(
+            name or stem, tuple(map(self.type, names)), self.types.type(result), primitive.span, self.origin
+        )
         self.define(function, self.function_body(function, names, s.Apply(primitive, names, span=primitive.span)))
         return function
 
@@ -111,32 +138,43 @@ class Converter(Builder):
         return result
 
     def operation(self, term: s.Term) -> Atom:
+        type_ = self.type(term)
         match term:
-            case s.Literal(value):
+            case s.Literal(value) | s.Char(value):
                 return Const(value)
             case s.Name() | s.Apply():
                 return self.apply(term, [])
             case s.Tuple(items):
                 return self.pack([self.term(item) for item in items])
             case s.Array(items):
-                return self.emit(c.MakeArray(), [self.term(item) for item in items], term.type)
+                return self.emit(c.MakeArray(), [self.term(item) for item in items], type_)
             case s.List(items):
                 atoms = [self.term(item) for item in items]
-                result = self.construct(term.type, NIL)
+                result = self.construct(type_, NIL)
                 for atom in reversed(atoms):
-                    result = self.construct(term.type, CONS, atom, result)
+                    result = self.construct(type_, CONS, atom, result)
                 return result
             case s.Construct(_, argument, tag):
                 fields = len(self.variants[term.type.name].constructors[tag].fields)
-                return self.construct(term.type, tag, *(self.parts(self.value(argument), fields) if argument else ()))
+                return self.construct(type_, tag, *(self.parts(self.value(argument), fields) if argument else ()))
+            case s.Record():
+                return self.record(term)
+            case s.Field(record, label, written):
+                field = self.select(self.term(record), label)
+                if written:
+                    return self.prim(".()<-", field, Const(0), self.term(written))
+                mutable = label in self.variants[record.type.name].constructors[0].mutable
+                return self.prim(".()", field, Const(0)) if mutable else field
             case s.Lambda():
                 # Numbered now, so that a lambda and its constructor have one number in every dump.
                 function = self.signature(self.lambdas.fresh(f"{self.enclosing}_fun"), term)
                 self.define(function, self.function_body(function, *s.merge_lambdas(term)))
                 return self.closure(function)
-            case s.Match(scrutinee, cases):
+            case s.Match(scrutinee, cases, handlers):
                 assert scrutinee
-                return self.match(self.value(scrutinee), cases, term.type)
+                if handlers:
+                    return self.attempt(scrutinee, cases, handlers, type_)
+                return self.match(self.value(scrutinee), cases, type_)
             case s.If(condition, then, otherwise):
                 otherwise = otherwise or s.Literal(None)
                 return self.branch(self.term(condition), lambda: self.term(then), lambda: self.term(otherwise))
@@ -146,17 +184,17 @@ class Converter(Builder):
                 states = state.items if isinstance(state, s.Tuple) else [state]
                 arguments = [self.term(first), self.term(last), *self.parts(self.value(start), len(states))]
                 turn = self.scope([index, *states], lambda: self.term(body))
-                return self.emit(c.Loop(step), arguments, term.type, [turn])
+                return self.emit(c.Loop(step), arguments, type_, [turn])
             case s.For(index, first, last, step, body):
                 return self.emit(c.For(step), [self.term(first), self.term(last)], UNIT, [self.loop([index], body)])
             case s.Comprehension(index, size, item):
                 count = self.term(size)
-                return self.emit(c.Generate(), [count], term.type, [self.scope([index], lambda: self.term(item))])
+                return self.emit(c.Generate(), [count], type_, [self.scope([index], lambda: self.term(item))])
             case s.Block(statements, last):
                 for statement in statements:
                     self.statement(statement)
                 return self.term(last)
-            case s.Annotated() | s.Wildcard() | s.Alias() | s.Either():
+            case s.Annotated() | s.Local() | s.Wildcard() | s.Alias() | s.Either():
                 raise AssertionError("not an expression of a typed tree")
             case _:
                 assert_never(term)
@@ -169,7 +207,11 @@ class Converter(Builder):
         """`function` applied to `later`. All operands are evaluated before any of them is applied."""
         match function:
             case s.Apply(s.Name("assert", None), (s.Literal(False),)) if not later:
-                return self.fail("the assertion fails", function.type)
+                return self.fault("Assert_failure", "the assertion fails", self.type(function))
+            case s.Apply(s.Name("_raise", None), (_, s.Lambda((s.Literal(None),), message))) if not (
+                later or self.catching
+            ):
+                return self.emit(c.Prim("failwith"), [self.term(message)], self.type(function))
             case s.Apply(head, arguments) if not later:
                 return self.apply(head, list(arguments))
             case s.Name("&&", None) if len(later) == 2:
@@ -178,7 +220,7 @@ class Converter(Builder):
                 return self.branch(self.term(later[0]), lambda: Const(True), lambda: self.term(later[1]))
             case s.Name(name, None) if len(later) >= PRIMITIVES[name].arity:
                 operands, arity = [self.term(argument) for argument in later], PRIMITIVES[name].arity
-                result = self.primitive(name, operands[:arity], uncurry(function.type, arity)[1])
+                result = self.primitive(name, operands[:arity], uncurry(self.type(function), arity)[1])
                 return self.applied(result, operands[arity:])
             case s.Name(_, binder):
                 callee = self.meanings[binder] if binder else self.primitive_function(function)
@@ -199,7 +241,15 @@ class Converter(Builder):
             case ("|>", [argument, function]) | ("@@", [function, argument]):
                 return self.applied(function, [argument])
             case "assert", [condition]:
-                return self.branch(condition, lambda: NOTHING, lambda: self.fail("the assertion fails", UNIT))
+                return self.branch(
+                    condition, lambda: NOTHING, lambda: self.fault("Assert_failure", "the assertion fails", UNIT)
+                )
+            case "Char.code" | "Char.unsafe_chr", [code]:
+                return code
+            case "==", [a, b]:
+                return self.same(a, b)
+            case "_fatal", _ if not self.catching:
+                name = "failwith"
         on_floats = PRIMITIVES[name].on_floats
         return self.emit(c.Prim(on_floats if on_floats and result == FLOAT else name), operands, result)
 
@@ -230,23 +280,25 @@ class Converter(Builder):
     def open(self, pattern: s.Term, value: Value) -> None:
         """A pattern that makes tests is a match whose one case gives the variables, as a tuple."""
         variables, self.span = s.binders(pattern), pattern.span
-        tree, type_ = self.decide([s.Case(pattern, None, pattern)]), tuple_of([v.type for v in variables])
+        tree, type_ = self.decide([s.Case(pattern, None, pattern)]), tuple_of([self.type(v) for v in variables])
 
         def chosen(case: s.Case, atoms: dict[Var, Atom], otherwise: Build) -> Atom:
             return self.pack([atoms[variable] for variable in variables])
 
         name = variables[0].name if len(variables) == 1 else ""
-        found = self.named(name, lambda: emit_match(self, self.variants, tree, value, type_, chosen))
+        found = self.named(
+            name, lambda: emit_match(self, self.types, tree, value, type_, chosen, lambda: self.no_case(type_))
+        )
         for index, variable in enumerate(variables):
             self.meanings[variable] = self.field(found, index, variable.name) if len(variables) > 1 else found
 
-    def match(self, value: Value, cases: Sequence[s.Case], type_: Type) -> Atom:
+    def match(self, value: Value, cases: Sequence[s.Case], type_: Type, unmatched: Build | None = None) -> Atom:
         """A case that several leaves of the decision tree reach becomes a local function."""
         tree, joins = self.decide(cases), dict[s.Case, Function]()
         for case, count in Counter(leaf.case for leaf in leaves(tree)).items():
-            if count > 1 and not isinstance(case.body, s.Literal | s.Name):
+            if count > 1 and not isinstance(case.body, s.Literal | s.Char | s.Name):
                 parameters = _names(s.binders(case.pattern)) or (s.Wildcard(),)
-                joins[case] = Function("case", tuple([each.type for each in parameters]), type_, case.span, self.origin)
+                joins[case] = Function("case", tuple(map(self.type, parameters)), type_, case.span, self.origin)
                 self.define(joins[case], self.function_body(joins[case], parameters, case.body))
 
         def chosen(case: s.Case, atoms: dict[Var, Atom], otherwise: Build) -> Atom:
@@ -258,7 +310,68 @@ class Converter(Builder):
             self.meanings |= atoms
             return self.branch(self.term(case.guard), body, otherwise) if case.guard else body()
 
-        return emit_match(self, self.variants, tree, value, type_, chosen)
+        return emit_match(self, self.types, tree, value, type_, chosen, unmatched or (lambda: self.no_case(type_)))
+
+    def attempt(self, body: s.Term, cases: Sequence[s.Case], handlers: Sequence[s.Case], type_: Type) -> Atom:
+        """An exception that no handler takes is raised again."""
+        value, raised = Var("", self.type(body)), Var("raised", EXN)
+        blocks = [
+            self.build(lambda: self.term(body)),
+            self.build(lambda: self.match(value, cases, type_) if cases else value, [value]),
+            self.build(
+                lambda: self.match(raised, handlers, type_, lambda: self.emit(c.Prim("raise"), [raised], type_)),
+                [raised],
+            ),
+        ]
+        return self.emit(c.Try(), (), type_, blocks)
+
+    def no_case(self, type_: Type) -> Atom:
+        return self.fault("Match_failure", "no case matches this value", type_)
+
+    def fault(self, exception: str, message: str, type_: Type) -> Atom:
+        """Raise one of the exceptions that carry their place."""
+        if not self.catching:
+            return self.fail(message, type_)
+        place = self.pack([Const(self.span.source.name), Const(self.span.line), Const(self.span.column - 1)])
+        raised = self.construct(EXN, [each.name for each in BUILTIN_EXCEPTIONS].index(exception), place)
+        explain = self.lambda_("message", [Var("", UNIT)], lambda: Const(message), self.origin)
+        return self.emit(c.Prim("_raise"), [raised, explain], type_)
+
+    def record(self, term: s.Record) -> Atom:
+        """The fields are evaluated as written. One that is mutable gets a new cell, also where `with` copies it."""
+        (declared,), base = self.variants[term.type.name].constructors, term.base and self.term(term.base)
+        given = {label: self.term(item) for label, item in zip(term.labels, term.items, strict=True)}
+
+        def build(old: dict[str, Atom]) -> Atom:
+            def field(label: str) -> Atom:
+                if label not in declared.mutable:
+                    return given.get(label) or old[label]
+                held = given.get(label) or self.prim(".()", old[label], Const(0))
+                return self.emit(c.MakeArray(), [held], array_of(held.type))
+
+            return self.construct(term.type, 0, *map(field, declared.labels))
+
+        return self.opened(base, build) if base else build({})
+
+    def opened(self, record: Atom, body: Callable[[dict[str, Atom]], Atom]) -> Atom:
+        """What `body` makes of the fields of a record."""
+        (declared,) = self.types.variant(record.type.name).constructors
+        fields = [Var(label, type_) for label, type_ in zip(declared.labels, declared.fields, strict=True)]
+        block = self.build(lambda: body({field.name: field for field in fields}), fields)
+        return self.emit(c.Match((0,)), [record], block.result.type, [block])
+
+    def select(self, record: Atom, label: str) -> Atom:
+        return self.opened(record, lambda fields: fields[label])
+
+    def same(self, a: Atom, b: Atom) -> Atom:
+        """Two records are the same if a cell of theirs is. As in OCaml, there is only one empty array."""
+        if a.type.name in self.variants:
+            label = min(self.variants[a.type.name].constructors[0].mutable)
+            return self.prim("==", self.select(a, label), self.select(b, label))
+        if a.type.name == "ref":
+            return self.prim("==", a, b)
+        items = self.prim("+", self.prim("Array.length", a), self.prim("Array.length", b))
+        return self.branch(self.prim("=", items, Const(0)), lambda: Const(True), lambda: self.prim("==", a, b))
 
     def decide(self, cases: Sequence[s.Case]) -> Decision:
         return decide(cases, lambda type_: self.variants[type_.name], self.span)

@@ -3,11 +3,13 @@
 from collections.abc import Hashable
 from pathlib import Path
 
+from attrs import evolve
+
 from nablam.lang.core import Block, Define, Function, Program, prune
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.infer.scope import Scheme
 from nablam.lang.library import Library
-from nablam.lang.types import Type, Variants
+from nablam.lang.types import Type, Variant, Variants
 from nablam.passes.lower.anf import Converter
 from nablam.passes.lower.derive import Deriver
 from nablam.passes.lower.ground import Substitution
@@ -19,16 +21,17 @@ class Linker:
 
     def __init__(self, variants: Variants, path: Path) -> None:
         self.functions: dict[Function, Block] = {}
-        self._library = Library(variants)
+        # What is derived here is never shown, so a record is taken apart as any constructor is.
+        self._library = Library({name: _unlabelled(variant) for name, variant in variants.items()})
         self._module = self._library.module(path)
         self._deriver = Deriver(self._library)
         self._deriver.grounder.variants |= variants
-        self._converter = Converter(self.variants)
+        self._converter = Converter(self._deriver.grounder.variants)
         self._made: dict[Hashable, Function] = {}
 
     @property
     def variants(self) -> Variants:
-        return self._deriver.grounder.variants
+        return self._converter.types.variants()
 
     def defines(self, name: str) -> bool:
         return self._module.defines(name)
@@ -71,3 +74,9 @@ class Linker:
     def link(self, program: Program) -> Program:
         """`program` with the functions and types that it has taken from the file."""
         return prune(Program(self.variants | program.variants, self.functions | program.functions, program.main))
+
+
+def _unlabelled(variant: Variant) -> Variant:
+    if not variant.is_record:
+        return variant
+    return evolve(variant, constructors=(evolve(variant.constructors[0], name="Record", labels=()),))

@@ -11,7 +11,8 @@ from nablam.lang.core import Atom, Const, Match, Var
 from nablam.lang.infer.patterns import ROOT, Decision, Leaf, Place, Switch, Test, leaves
 from nablam.lang.parse import syntax as s
 from nablam.lang.rewrite import Build, Builder
-from nablam.lang.types import Type, Variants
+from nablam.lang.types import Type
+from nablam.passes.lower.represent import Representation
 
 # A tuple that is only taken apart is never built: until it is needed whole, it is the list of its parts.
 Value = Atom | list["Value"]
@@ -24,7 +25,18 @@ def whole(code: Builder, value: Value) -> Atom:
     return code.pack([whole(code, part) for part in value]) if isinstance(value, list) else value
 
 
-def emit_match(code: Builder, variants: Variants, tree: Decision, value: Value, result: Type, chosen: Chosen) -> Atom:
+def _passes(code: Builder, scrutinee: Atom, test: Test) -> Atom:
+    if not isinstance(test, range):
+        return scrutinee if test is True else code.prim("=", scrutinee, Const(test))
+    if len(test) == 1:
+        return code.prim("=", scrutinee, Const(test.start))
+    above = code.prim(">=", scrutinee, Const(test.start))
+    return code.branch(above, lambda: code.prim("<=", scrutinee, Const(test[-1])), lambda: Const(False))
+
+
+def emit_match(
+    code: Builder, types: Representation, tree: Decision, value: Value, result: Type, chosen: Chosen, unmatched: Build
+) -> Atom:
     """Emit the tests of `tree` on `value`. Each part is fetched where it is first needed."""
     names = {place: variable.name for leaf in leaves(tree) for variable, place in leaf.bindings}
     known: dict[Place, Value] = {ROOT: value}  # The parts that have been fetched on the way to this test.
@@ -36,19 +48,19 @@ def emit_match(code: Builder, variants: Variants, tree: Decision, value: Value, 
             if isinstance(parent, list):
                 known[place] = parent[place.index]
             elif parent.type.name == "array":
-                known[place] = code.prim(".()", parent, Const(place.index))
+                known[place] = code.named(names.get(place, ""), lambda: code.prim(".()", parent, Const(place.index)))
             else:
                 known[place] = code.field(parent, place.index, names.get(place, ""))
         return known[place]
 
     def emit(decision: Decision) -> Atom:
         if decision is None:
-            return code.fail("no case matches this value", result)
+            return unmatched()
         if isinstance(decision, Leaf):
             atoms = {variable: whole(code, at(place)) for variable, place in decision.bindings}
             return chosen(decision.case, atoms, later(decision.otherwise))
         scrutinee = whole(code, at(decision.place))
-        if scrutinee.type.name in variants:
+        if scrutinee.type.name in types.declared:
             return by_tag(scrutinee, decision)
         if scrutinee.type.name == "array":
             scrutinee = code.prim("Array.length", scrutinee)
@@ -70,10 +82,10 @@ def emit_match(code: Builder, variants: Variants, tree: Decision, value: Value, 
     def by_tag(scrutinee: Atom, switch: Switch) -> Atom:
         tags, blocks = tuple([tag if isinstance(tag, int) else None for tag in switch.branches]), []
         for tag in tags:
-            types = () if tag is None else variants[switch.type.name].fields(switch.type, tag)
+            held = () if tag is None else types.variant(scrutinee.type.name).fields(scrutinee.type, tag)
             argument = Place(switch.place, tag)
-            places = [argument] if len(types) == 1 else [Place(argument, None, i) for i in range(len(types))]
-            fields = [Var(names.get(place, ""), type_) for place, type_ in zip(places, types, strict=True)]
+            places = [argument] if len(held) == 1 else [Place(argument, None, i) for i in range(len(held))]
+            fields = [Var(names.get(place, ""), type_) for place, type_ in zip(places, held, strict=True)]
             parts: Value = fields[0] if len(fields) == 1 else [*fields]
             blocks.append(code.build(later(switch.branches[tag], (argument, parts)), fields))
         return code.emit(Match(tags), [scrutinee], result, blocks)
@@ -83,7 +95,6 @@ def emit_match(code: Builder, variants: Variants, tree: Decision, value: Value, 
         test, branch = untried.pop()
         if not untried:
             return emit(branch)
-        equal = scrutinee if test is True else code.prim("=", scrutinee, Const(test))
-        return code.branch(equal, later(branch), lambda: in_turn(scrutinee, untried))
+        return code.branch(_passes(code, scrutinee, test), later(branch), lambda: in_turn(scrutinee, untried))
 
     return emit(tree)

@@ -8,6 +8,7 @@ Library functions and higher-order functions get a copy for each *use*. That kee
 to see that the two calls in `grad (grad f)` differ, and lets a library copy carry the place of the user's call.
 """
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeGuard
 
@@ -30,6 +31,9 @@ from nablam.passes.lower.ground import Grounder, Substitution
 # is refused.
 COPY_BUDGET = 20_000
 COPY_LIMIT = 300_000
+
+_SIGN_NAMES = "bang dollar percent and star plus minus dot slash colon less equal greater question at caret bar tilde"
+_SIGNS = dict(zip("!$%&*+-./:<=>?@^|~", _SIGN_NAMES.split(), strict=True))
 
 
 def monomorphise(typed: Typed) -> s.Tree:
@@ -119,7 +123,7 @@ class Specialiser:
         return s.map_children(node, self.term, span=span, type=type_)
 
     def fresh(self, variables: Sequence[Var], types: Substitution, span: Span) -> dict[Var, Var]:
-        return {v: Var(v.name, self.grounder.ground(v.type, types, span)) for v in variables}
+        return {v: Var(_spelled(v.name), self.grounder.ground(v.type, types, span)) for v in variables}
 
     def template(self, let: s.Let) -> _Template:
         template = _Template(let, self.types.variables)
@@ -131,8 +135,13 @@ class Specialiser:
                     template.differentiates |= name in DERIVATIVES
                 case s.Name(_, Var() as variable) if isinstance(other := self.meaning(variable), _Template):
                     template.differentiates |= other.differentiates
-                    template.size += other.size if other is not template and variable in self.library.definitions else 0
+                    if other is not template and variable in self.library.definitions and not self.is_shared(variable):
+                        template.size += other.size
         return template
+
+    def is_shared(self, variable: Var) -> bool:
+        """By two underscores, a library function says that it never fails, and so needs no place of the user's."""
+        return variable.name.startswith("__") and variable in self.library.definitions
 
     def meaning(self, variable: Var) -> Var | _Template | None:
         if variable not in self.meanings and variable in self.library.definitions:
@@ -152,7 +161,7 @@ class Specialiser:
     def request(self, template: _Template, variable: Var, instance: tuple[Type, ...], type_: Type, span: Span) -> Var:
         """The copy of `variable` for one use, at which it has the type `type_`."""
         builtin = variable in self.library.definitions
-        function = type_.name == "->" and is_template(template.let)
+        function = type_.name == "->" and is_template(template.let) and not self.is_shared(variable)
         key = (instance, span if builtin and function else None)
         copy = template.shared.get(key)
         affordable = self._copied < COPY_BUDGET or template.differentiates
@@ -199,6 +208,15 @@ class Specialiser:
         self.meanings |= dict.fromkeys(copy.variables, copy.template)
         self.types, self.use = outer
         return made
+
+
+def _spelled(name: str) -> str:
+    """An operator is a function like any other from here on: `+|` is `plus_bar`."""
+    if name[-1] not in _SIGNS:
+        return name
+    start = re.match(r"(?:\w[\w']*\.)*(?:let|and)?", name)
+    words = [_SIGNS[sign] for sign in name[start.end() if start else 0 :]]
+    return "_".join([name[: -len(words)], *words]).replace("._", ".").lstrip("_")
 
 
 def is_template(let: s.Statement) -> TypeGuard[s.Let]:
