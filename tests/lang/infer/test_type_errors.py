@@ -52,6 +52,9 @@ SLIPS = [
     ("sum [1.0]", "[1.0]", "takes a float array, but this is a list", "`Array.of_list`"),
     ("2.0 ^ 3.0", "2.0", "`^` takes a string", "`x ** y`"),
     ('"a" + "b"', '"a"', "`+` takes a number", "`^`"),
+    ("7 % 2", "%", "is not defined", "mod"),
+    ("1 // n", "//", "is not defined", "(* … *)"),
+    ("n += 1", "+=", "is not defined", ":="),
     ("fun x -> x :: x", "x", "cannot contain itself", "`::`"),
 ]
 

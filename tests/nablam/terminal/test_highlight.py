@@ -3,6 +3,7 @@ import re
 from pygments.token import Comment, Error, Keyword, Name, Number, String
 from support import ROOT
 
+from nablam.lang.parse.lexer import operator_class
 from nablam.terminal.highlight import KEYWORDS, NablamLexer, highlighted
 
 
@@ -22,4 +23,6 @@ def test_colour_changes_no_text():
 
 def test_the_keywords_are_the_grammars():
     grammar = (ROOT / "lang/parse/grammar.lark").read_text(encoding="utf-8")
-    assert {*KEYWORDS, "true", "false"} == set(re.findall(r'"([a-z]+)"', grammar))
+    assert {word for word in KEYWORDS if not operator_class(word)} | {"true", "false"} == set(
+        re.findall(r'"([a-z]+)"', grammar)
+    )
