@@ -10,6 +10,6 @@ ROWS = [
     Primitive("_raise", "exn -> (unit -> string) -> 'a", effect=Effect.FAILS, noun="never"),
     Primitive("_fatal", "string -> 'a", effect=Effect.FAILS, noun="never"),  # An error that no handler catches.
     # Delimited continuations. `'r` is the answer type.
-    Primitive("reset", "(unit -> unit) -> unit", effect=Effect.WORLD),
-    Primitive("shift", "(('a -> unit) -> unit) -> 'a", effect=Effect.WORLD, noun="resumed"),
+    Primitive("reset", "(unit -> 'r) -> 'r", effect=Effect.WORLD, noun="answer"),
+    Primitive("shift", "(('a -> 'r) -> 'r) -> 'a", effect=Effect.WORLD, noun="resumed"),
 ]
