@@ -8,23 +8,28 @@ Needs a first-order program. A binding becomes a statement, tail calls that go r
     while (true) switch (tag(xs)) { case Nil: return x; case Cons: x = AS(Cons, xs)->_0; ...; continue; }
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from nablam.lang import core as c
 from nablam.lang.core import Binding, Block, Function, Program, Var
+from nablam.lang.diagnostics import NOWHERE
+from nablam.lang.effects import never_returns
 from nablam.lang.forms import forms
 from nablam.lang.primitives import PRIMITIVES
+from nablam.lang.show.layout import Line
 from nablam.lang.types import UNIT
-from nablam.runtime.native.bounds import Hoisting
+from nablam.runtime.native.bounds import Hoisting, Term
 from nablam.runtime.native.layout import Layout, declare, identifier
 from nablam.runtime.native.operations import Operations
 from nablam.runtime.native.ownership import Owners
+from nablam.runtime.native.records import as_tuples
 from nablam.runtime.native.sprawl import Nesting, outline_loops, sprawls
+from nablam.runtime.native.writer import Code, filled
 
 _LARGEST_INLINE = 40  # Bindings.
+_READS = {".()": "{0}->items[{1}]", "!": "{0}->value", "Array.length": "{0}->length"}
 
 
 class NotFirstOrder(Exception):
@@ -34,10 +39,14 @@ class NotFirstOrder(Exception):
 class Translation(NamedTuple):
     """`places` are the bindings that the C refers to by number, when it fails or needs the interpreter."""
 
-    source: str
+    lines: list[Line]
     places: list[Binding]
     layout: Layout
     recursive: bool
+
+    @property
+    def source(self) -> str:
+        return "".join([line.text + "\n" for line in self.lines])
 
 
 def translate(program: Program, counting: bool = False, trap_nan: bool = False) -> Translation:
@@ -50,7 +59,7 @@ class _Emitter(Operations):
     """Functions, blocks, branches and loops."""
 
     def __init__(self, program: Program, counting: bool, trap_nan: bool) -> None:
-        program, self.outlined = outline_loops(program)
+        program, self.outlined = outline_loops(as_tuples(program))
         super().__init__(program, counting, trap_nan)
         # The prefix keeps a function of the user's from standing in for one that the C compiler calls, like memcpy.
         self.functions = {function: self.names.fresh("nab_" + identifier(function.name)) for function in self.bodies}
@@ -61,17 +70,22 @@ class _Emitter(Operations):
         ownership = self.ownership
         calls = [b for b in c.walk(*self.bodies.values()) if b not in ownership.jumps]
         called = {self.main, *[b.operator.function for b in calls if isinstance(b.operator, c.Call)]}
-        self.lines += ['#include "nablam.h"', "", *self.layout.declarations(), ""]
+        self.plain('#include "nablam.h"', "", *self.layout.declarations(), "")
         for function in [function for function in self.bodies if function in called]:
             self.line(self.head(function, [self.layout.c_types[type_] for type_ in function.parameters]) + ";")
         sprawling = [group for group in ownership.groups if sprawls(*[self.bodies[f] for f in group])]
         for group in [group for group in ownership.groups if group not in sprawling] + sprawling:
             if [group] == sprawling[:1]:
-                self.lines += ["", '#include "sprawl.h"']
+                self.plain("", '#include "sprawl.h"')
             with self.names.scope():
                 self.group(group, [function for function in group if function in called])
-        self.lines += ["", f"void program(Run *run, Int room) {{ {self.functions[self.main]}(run, room); }}", ""]
-        return Translation("\n".join(self.lines), self.places, self.layout, bool(ownership.recursive - ownership.jumps))
+        self.plain("", f"void program(Run *run, Int room) {{ {self.functions[self.main]}(run, room); }}")
+        return Translation(self.lines, self.places, self.layout, bool(ownership.recursive - ownership.jumps))
+
+    def plain(self, *lines: str) -> None:
+        self.span = NOWHERE
+        for line in lines:
+            self.line(line)
 
     def head(self, function: Function, parameters: Sequence[str], name: str = "") -> str:
         signature = f"{name or self.functions[function]}({', '.join(['Run *run', 'Int room', *parameters])})"
@@ -82,7 +96,8 @@ class _Emitter(Operations):
         """Functions that jump to each other share one C function. With several ways in, each gets a wrapper."""
         if not entries:
             return
-        self.lines.append("")
+        self.line("")
+        self.span = group[0].span
         self.alone = len(group) == 1
         declared = {f: [self.declare(parameter) for parameter in self.bodies[f].parameters] for f in group}
         first, shared = entries[0], self.functions[entries[0]] + "_" if len(entries) > 1 else ""
@@ -96,12 +111,12 @@ class _Emitter(Operations):
                 with self.braces(f"if (entry == {number})"):
                     for i, parameter in enumerate(self.bodies[function].parameters):
                         pointer = declare(self.layout.c_types[parameter.type], "*")
-                        self.line(f"{self.texts[parameter]} = *({pointer})arguments[{i}];")
+                        self.line(f"{self.text(parameter)} = *({pointer})arguments[{i}];")
                     self.line(f"goto {self.functions[function]};")
             for function in sorted(group, key=lambda function: function is not first):
                 self.function(function)
         for number, function in enumerate(entries if shared else ()):
-            addresses = ", ".join("&" + self.texts[parameter] for parameter in self.bodies[function].parameters)
+            addresses = ", ".join("&" + self.text(parameter) for parameter in self.bodies[function].parameters)
             with self.braces(self.head(function, declared[function])):
                 self.line(f"return {shared}(run, room, {number}, (void *[]){{{addresses}}});")
 
@@ -110,7 +125,7 @@ class _Emitter(Operations):
         if self.ownership.jumps.isdisjoint(c.walk(body)):
             around: AbstractContextManager[None] = nullcontext()
         elif self.alone:
-            around = self.hoisted_loop(Hoisting(body, self.wide, self.ownership).recursion(), "while (true)")
+            around = self.braces("while (true)")
         else:
             around = self.braces(self.functions[function] + ":")
         with around:
@@ -123,23 +138,23 @@ class _Emitter(Operations):
         self.release(unneeded)
         used_here = {argument for binding in block.bindings for argument in binding.arguments} | {block.result}
         for binding, dying in zip(block.bindings, deaths, strict=True):
-            target, operator = binding.target, binding.operator
+            target, operator, self.span = binding.target, binding.operator, binding.span
             unused = {target: dying.pop(target)} if target in dying else {}
             if binding in ownership.jumps:
                 return self.jump(binding, dying)
-            if isinstance(operator, c.Prim) and PRIMITIVES[operator.name].signature == "string -> 'a":
+            if never_returns(operator):
                 return self.line(f"FAIL({self.at(binding)}, {self.text(binding.arguments[0])});")
             if isinstance(operator, c.If | c.Match):
                 if binding is block.tail:
                     return self.branch(binding, dying, into)
                 if target.type != UNIT:
                     self.line(self.declare(target) + ";")
-                self.branch(binding, dying, "" if target.type == UNIT else self.texts[target] + " =")
+                self.branch(binding, dying, "" if target.type == UNIT else self.text(target) + " =")
                 dying.clear()
             elif value := self.operation(binding, dying):
                 owns = ownership.is_owned(target) or not ownership.pointers(target)
                 if binding is block.tail and owns and not dying and target.type != UNIT:
-                    return self.line(f"{into} {value};")
+                    return self.line(f"{into} {value.text};")
                 self.name_value(binding, value, once_here=self.uses[target] == 1 and target in used_here)
             self.release(dying | unused)
         (result,) = self.take([block.result], at_end)
@@ -204,24 +219,23 @@ class _Emitter(Operations):
     def jump(self, binding: Binding, dying: Owners) -> None:
         assert isinstance(binding.operator, c.Call)
         callee = binding.operator.function
-        moves, assigned = [], set[str]()
+        moves, assigned = [], set[Var]()
         values = self.arguments(callee, binding, dying)
-        for parameter, value in zip(self.bodies[callee].parameters, values, strict=True):
-            name = self.texts[parameter]
-            if value != name:
-                if not assigned.isdisjoint(re.findall(r"\w+", value)):
-                    value = self.temporary("next_" + name, parameter.type, value)
-                moves.append(f"{name} = {value};")
-                assigned.add(name)
+        for parameter, argument, value in zip(self.bodies[callee].parameters, binding.arguments, values, strict=True):
+            if argument is not parameter and parameter.type != UNIT:
+                if not assigned.isdisjoint(self.code(argument).reads):
+                    value = self.temporary("next_" + parameter.name, parameter.type, value)
+                moves.append(f"{self.text(parameter)} = {value};")
+                assigned.add(parameter)
         self.release(dying)
         for move in [*moves, "continue;" if self.alone else f"goto {self.functions[callee]};"]:
             self.line(move)
 
-    def call(self, callee: Function, binding: Binding, dying: Owners) -> str:
+    def call(self, callee: Function, binding: Binding, dying: Owners) -> Code:
         step = "recurse" if binding in self.ownership.recursive else "deeper"
         same_depth = binding in self.ownership.tails or callee in self.outlined
         room = "room" if same_depth else f"{step}(run, {self.at(binding)}, room)"
-        return f"{self.functions[callee]}({', '.join(['run', room, *self.arguments(callee, binding, dying)])})"
+        return Code(f"{self.functions[callee]}({', '.join(['run', room, *self.arguments(callee, binding, dying)])})")
 
     def arguments(self, callee: Function, binding: Binding, dying: Owners) -> list[str]:
         pairs = list(zip(self.bodies[callee].parameters, binding.arguments, strict=True))
@@ -229,7 +243,7 @@ class _Emitter(Operations):
         self.take(handed, dying, [argument for parameter, argument in pairs if not self.ownership.is_owned(parameter)])
         return [self.bare(argument) for argument in binding.arguments]
 
-    def operation(self, binding: Binding, dying: Owners) -> str:
+    def operation(self, binding: Binding, dying: Owners) -> Code | None:
         match binding.operator:
             case c.Call(callee):
                 return self.call(callee, binding, dying)
@@ -239,45 +253,61 @@ class _Emitter(Operations):
                 self.loop(binding, dying)
             case _:
                 return super().operation(binding, dying)
-        return ""
+        return None
 
     def repeat(self, test: Block, body: Block) -> None:
         with self.braces("while (true)"):
             goes_on = Var("goes_on", test.result.type)
             self.line(self.declare(goes_on) + ";")
-            self.block(test, (), self.texts[goes_on] + " =")
-            self.line(f"if (!{self.texts[goes_on]}) break;")
+            self.block(test, (), self.text(goes_on) + " =")
+            self.line(f"if (!{self.text(goes_on)}) break;")
             self.block(body, (), "")
 
     def loop(self, binding: Binding, dying: Owners) -> None:
         """Between turns the target holds the states, and their counts."""
-        (body,), ends = binding.blocks, [self.text(argument) for argument in binding.arguments[:2]]
-        target, states = binding.target, body.parameters[1:]
+        (body,), target = binding.blocks, binding.target
+        index, *states = body.parameters
         if states:
             initial = ", ".join(self.take(binding.arguments[2:], dying, c.free(body)))
-            self.line(f"{self.declare(target)} = {initial if len(states) == 1 else f'{{{initial}}}'};")
-        array = self.new_array(binding, ends[0]) if isinstance(binding.operator, c.Generate) else ""
-        down = isinstance(binding.operator, c.Loop) and binding.operator.step < 0
-        low, high = ("0", f"({ends[0]} - 1)") if array else ends[::-1] if down else ends
-        hoisting = Hoisting(body, self.wide, self.ownership).for_loop(low, high)
+            initial = initial if len(states) == 1 else f"{{{initial}}}"
+            self.line(f"{self.declare(target, states[0].name if len(states) == 1 else 'states')} = {initial};")
+        elif isinstance(binding.operator, c.Generate):
+            self.new_array(binding, self.text(binding.arguments[0]))
+        hoisting = Hoisting(binding, self.ownership)
         with self.names.scope():
-            self.declare(body.parameters[0], "i")
-            i, closing = self.texts[body.parameters[0]], "}"
-            within = hoisting.promised or (array and hoisting.safe)  # Then it cannot run to the largest int.
-            if within and low == "0" and not down and ("=", "0L") in hoisting.tests.values():
-                head, closing = f"PEEL({i}, {ends[0] if array else f'{high} + 1'},", "})"
-            elif not array:
-                head = f"FOR_{'DOWN' if down else 'UP'}({i}, {', '.join(ends)})"
-            else:
-                head = f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)"
-            with self.hoisted_loop(hoisting, head, closing):
-                for k, state in enumerate(states):
-                    self.line(f"{self.declare(state)} = {self.texts[target]}{f'._{k}' if len(states) > 1 else ''};")
-                into = f"{array}->items[{i}] =" if array else f"{self.texts[target]} =" if states else ""
-                self.block(body, filter(self.ownership.is_owned, states), into)
+            i = self.name(index, "i")
+            head, closing = self.loop_head(binding, i, hoisting.peels)
+            if hoisting.safe:
+                self.hoisted |= hoisting.safe
+                tests = [
+                    f"{test}({', '.join(self.term(x).text for x in terms)})" for test, terms in hoisting.conditions
+                ]
+                self.line(f"HOIST({' && '.join(dict.fromkeys(tests))},")
+            with self.braces(head, closing + ")" * bool(hoisting.safe)):
+                if len(states) == 1:
+                    self.codes[states[0]] = self.code(target)
+                for k, state in enumerate(states if len(states) > 1 else ()):
+                    self.line(f"{self.declare(state)} = {self.text(target)}._{k};")
+                into = f"{self.text(target)} =" if states else f"{self.text(target)}->items[{i}] ="
+                self.block(body, filter(self.ownership.is_owned, states), into if target.type != UNIT else "")
 
-    def hoisted_loop(self, hoisting: Hoisting, head: str, closing: str = "}") -> AbstractContextManager[None]:
-        self.hoisted |= hoisting.safe
-        if hoisting.safe:
-            self.line(f"HOIST({' && '.join(hoisting.conditions)},")
-        return self.braces(head, closing + ")" if hoisting.safe else closing)
+    def loop_head(self, loop: Binding, i: str, peels: bool) -> tuple[str, str]:
+        """What opens the body, and what closes it."""
+        ends = [self.text(argument) for argument in loop.arguments[:2]]
+        if isinstance(loop.operator, c.Loop):
+            head = f"FOR_{'DOWN' if loop.operator.step < 0 else 'UP'}({i}, {ends[0]}, {ends[1]})"
+            return (f"PEEL({i}, {ends[1]} + 1,", "})") if peels else (head, "}")
+        return (f"PEEL({i}, {ends[0]},", "})") if peels else (f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)", "}")
+
+    def term(self, term: Term) -> Code:
+        operands = [self.term(operand) for operand in term.operands]
+        match term.head:
+            case c.Field(index):
+                return Code(f"{operands[0].text}._{index}")
+            case c.Prim(name):
+                return (
+                    Code(_READS[name].format(*[x.text for x in operands]))
+                    if name in _READS
+                    else filled(PRIMITIVES[name].c, operands)
+                )
+        return self.code(term.head, wide=True)

@@ -44,11 +44,12 @@ class Execution:
     """
 
     def __init__(self, program: Program, machine: Machine) -> None:
-        source, self.places, layout, recursive = translate(program, machine.counts is not None, machine.trap_nan)
+        translation = translate(program, machine.counts is not None, machine.trap_nan)
+        _, self.places, layout, recursive = translation
         self.shapes = {type_: number for number, (type_, _) in enumerate(layout.shapes)}
         self.machine, self.room, self.left = machine, min(machine.max_depth, 2**62), 0
         self.nodes: dict[Binding, Node] = {}
-        self.library = library = load(source)
+        self.library = library = load(translation.source)
         library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64, c_void_p), c_void_p
         library.start.argtypes = (c_void_p, c_int, c_char_p, c_int64)
         library.make_array.argtypes, library.make_array.restype = (c_void_p, c_int, c_int64), c_void_p

@@ -4,16 +4,15 @@ A field borrows from its whole. So does an array's item or a ref's value, unless
 overwrite a cell of that type. A parameter borrows from the caller, unless a tail call hands it a new value.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Var
+from nablam.lang.effects import reads, writes
 from nablam.lang.graphs import components
 from nablam.lang.types import Type
 from nablam.runtime.native.layout import Layout
 
-READS, WRITES = (c.Prim("!"), c.Prim(".()")), (c.Prim(":="), c.Prim(".()<-"))
 Owners = dict[Var, None]  # An ordered set.
 
 
@@ -21,25 +20,20 @@ class Ownership:
     """`groups` are the functions that tail-call each other in a circle, and `jumps` those calls.
 
     `tails` are all tail calls, and `recursive` the calls that may lead back to their own function.
-    `locals` are the refs that are only read and written where they are made, and so need no cell.
     """
 
     def __init__(self, bodies: dict[Function, Block], layout: Layout) -> None:
         self.layout, self._owners, self._needs = layout, dict[Atom, Owners](), dict[Binding, Owners]()
-        bindings, uses = list(c.walk(*bodies.values())), Counter(c.uses(*bodies.values()))
-        accesses = Counter(b.arguments[0] for b in bindings if b.operator in (READS[0], WRITES[0]))
-        made = [b.target for b in bindings if b.operator == c.Prim("ref")]
-        self.locals = {cell for cell in made if uses[cell] == accesses[cell]}
         calls = {function: c.mentions(body) for function, body in bodies.items()}
         self.recursive: set[Binding] = set()
-        self._writes: dict[Function | Binding, set[Type | Atom]] = {}
+        self._writes: dict[Function | Binding, set[Type]] = {}
         for component in components(calls):
             inside, members = list(c.walk(*[bodies[f] for f in component])), set(component)
             self.recursive.update(
                 b for b in inside if isinstance(b.operator, c.Call) and b.operator.function in members
             )
             written = {cell for binding in inside for cell in self._own_writes(binding)}
-            self._writes.update(dict.fromkeys(component, written - self.locals))
+            self._writes.update(dict.fromkeys(component, written))
         self.groups = components({f: [callee for callee, _ in c.tail_calls(body)] for f, body in bodies.items()})
         self.tails = {binding for body in bodies.values() for _, binding in c.tail_calls(body)}
         self.jumps: set[Binding] = set()
@@ -49,7 +43,7 @@ class Ownership:
             self._settle([bodies[function] for function in group], jumps)
 
     def pointers(self, variable: Atom) -> list[str]:
-        return self.layout.pointers(variable.type.arguments[0] if variable in self.locals else variable.type)
+        return self.layout.pointers(variable.type)
 
     def owners(self, atoms: Iterable[Atom]) -> Owners:
         """The variables whose counts keep these values alive. A value that the caller keeps alive has none."""
@@ -81,20 +75,17 @@ class Ownership:
             deaths[i][owner] = None
         return deaths
 
-    def cell(self, container: Atom) -> Type | Atom:
-        """Two containers may be the same one only if this is equal for both."""
-        return container if container in self.locals else container.type
-
-    def writes(self, binding: Binding) -> set[Type | Atom]:
+    def writes(self, binding: Binding) -> set[Type]:
+        """The types of the refs and arrays that it may write."""
         if binding not in self._writes:
             inner = [self.writes(b) for block in binding.blocks for b in block.bindings]
             self._writes[binding] = self._own_writes(binding).union(*inner)
         return self._writes[binding]
 
-    def _own_writes(self, binding: Binding) -> set[Type | Atom]:
+    def _own_writes(self, binding: Binding) -> set[Type]:
         if isinstance(binding.operator, c.Call):
             return self._writes.get(binding.operator.function, set())
-        return {self.cell(binding.arguments[0])} if binding.operator in WRITES else set()
+        return {binding.arguments[0].type} if writes(binding.operator) else set()
 
     def _settle(self, bodies: list[Block], jumps: dict[Binding, Block]) -> None:
         """A jump frees all that its function owns, so a parameter that gets any of that must be owned too."""
@@ -117,7 +108,7 @@ class Ownership:
                 self._visit(inner)
             borrows = (
                 isinstance(operator, c.Field)
-                or (operator in READS and last_write.get(self.cell(arguments[0]), -1) < i)
+                or (reads(operator) and last_write.get(arguments[0].type, -1) < i)
                 or (isinstance(operator, c.MakeTuple) and not any(map(self.is_owned, arguments)))
                 or (isinstance(operator, c.Construct) and not arguments)
             )

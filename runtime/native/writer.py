@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Const, Function, Program, Var
+from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.names import Names
+from nablam.lang.show.layout import Line
 from nablam.lang.types import INT, UNIT, Type
 from nablam.runtime.native.layout import Layout, declare, identifier
 from nablam.runtime.native.ownership import Owners, Ownership
@@ -17,6 +20,19 @@ _KEYWORDS = """asm auto break case char const continue default do double else en
 long register restrict return short signed sizeof static struct switch typedef typeof union unsigned void volatile
 while entry arguments STRING_SHAPE"""
 _DEEPEST_INDENT = 16
+
+
+class Code(NamedTuple):
+    """A C expression, with the variables that it `reads` and the number of its operations."""
+
+    text: str
+    is_infix: bool = False
+    reads: frozenset[Var] = frozenset()
+    size: int = 0
+
+    @property
+    def enclosed(self) -> str:
+        return f"({self.text})" if self.is_infix else self.text
 
 
 def _reserved() -> set[str]:
@@ -37,11 +53,22 @@ def _literal(value: c.Scalar) -> str:
         text = "-9223372036854775807 - 1" if value == -(2**63) else str(value)
     else:
         text = repr(value) if math.isfinite(value) else repr(value).upper().replace("INF", "INFINITY")
-    return f"({text})" if text[0] == "-" else text
+    return text
+
+
+def _is_negative(value: c.Scalar) -> bool:
+    return isinstance(value, int | float) and math.copysign(1, value) < 0
+
+
+def filled(template: str, operands: Sequence["Code"], **others: object) -> "Code":
+    """The C of a primitive's row, with brackets only where an operator could take an operand apart."""
+    is_call = bool(re.fullmatch(r"\w+\([^()]*\)(\.\w)?", template))
+    text = template.format(*[operand.text if is_call else operand.enclosed for operand in operands], **others)
+    return Code(text, not is_call, frozenset().union(*[x.reads for x in operands]), 1 + sum(x.size for x in operands))
 
 
 class Writer:
-    """`texts` has each variable's C name, or the expression that stands for it."""
+    """`codes` has each variable's C name, or the expression that stands for it. `constants` have no count."""
 
     def __init__(self, program: Program) -> None:
         self.names = Names(_reserved())
@@ -49,47 +76,51 @@ class Writer:
         self.main = Function("main", (), program.main.result.type)
         self.bodies = {**program.functions, self.main: program.main}
         self.ownership = Ownership(self.bodies, self.layout)
-        self.texts: dict[Atom, str] = {}
+        self.codes: dict[Atom, Code] = {}
+        self.constants: set[Atom] = set()
         self.places: list[Binding] = []
-        self.lines: list[str] = []
-        self.depth = 0
+        self.lines: list[Line] = []
+        self.depth, self.span = 0, NOWHERE
 
     def line(self, text: str) -> None:
-        self.lines.append("    " * min(self.depth, _DEEPEST_INDENT) + text)
+        indent = "    " * min(self.depth, _DEEPEST_INDENT)
+        self.lines.append(Line(indent + text, () if self.span is NOWHERE or not text else (self.span,)))
 
     @contextmanager
     def braces(self, opening: str, closing: str = "}") -> Iterator[None]:
         self.line(opening + " {")
-        self.depth += 1
+        self.depth, span = self.depth + 1, self.span
         with self.names.scope():
             yield
-        self.depth -= 1
+        self.depth, self.span = self.depth - 1, span
         if closing:
             self.line(closing)
 
-    def text(self, atom: Atom) -> str:
-        return _literal(atom.value) if isinstance(atom, Const) else "0" if atom.type == UNIT else self.texts[atom]
+    def code(self, atom: Atom, wide: bool = False) -> Code:
+        """Among constants alone C would compute with 32 bits, unless they are `wide`."""
+        if isinstance(atom, Const):
+            return Code(_literal(atom.value) + "L" * (wide and atom.type == INT), _is_negative(atom.value))
+        return Code("0") if atom.type == UNIT else self.codes[atom]
 
-    def wide(self, atom: Atom) -> str:
-        """Among constants alone, C would compute with 32 bits."""
-        is_int = isinstance(atom, Const) and atom.type == INT
-        return re.sub(r"\d+", r"\g<0>L", self.text(atom), count=1) if is_int else self.text(atom)
+    def text(self, atom: Atom) -> str:
+        return self.code(atom).enclosed
 
     def bare(self, atom: Atom) -> str:
-        """The text where it needs no brackets. One that starts with a bracket is in a pair of them."""
-        text = self.text(atom)
-        return text[1:-1] if text[0] == "(" else text
+        """The text where it needs no brackets."""
+        return self.code(atom).text
+
+    def name(self, variable: Var, stem: str = "") -> str:
+        name = identifier(variable.name or stem)
+        self.codes[variable] = Code(self.names.fresh(name[0].lower() + name[1:]), reads=frozenset([variable]))
+        return self.codes[variable].text
 
     def declare(self, variable: Var, stem: str = "") -> str:
-        name = identifier(variable.name or stem)
-        self.texts[variable] = name = self.names.fresh(name[0].lower() + name[1:])
-        type_ = variable.type.arguments[0] if variable in self.ownership.locals else variable.type
-        return declare(self.layout.c_types[type_], name)
+        return declare(self.layout.c_types[variable.type], self.name(variable, stem))
 
     def temporary(self, stem: str, type_: Type, value: str) -> str:
         variable = Var(stem, type_)
         self.line(f"{self.declare(variable)} = {value};")
-        return self.texts[variable]
+        return self.bare(variable)
 
     def at(self, binding: Binding) -> int:
         if not self.places or self.places[-1] is not binding:
@@ -99,13 +130,13 @@ class Writer:
     # ---- Counts ----
 
     def retain(self, text: str, type_: Type) -> None:
-        for path in () if text.startswith("CONSTANT(") else self.layout.pointers(type_):
+        for path in self.layout.pointers(type_):
             self.line(f"retain({text}{path});")
 
     def release(self, owners: Iterable[Var]) -> None:
         for owner in owners:
             for path in self.ownership.pointers(owner):
-                self.line(f"release(run, {self.texts[owner]}{path});")
+                self.line(f"release(run, {self.text(owner)}{path});")
 
     def take(self, atoms: Sequence[Atom], dying: Owners, lent: Sequence[Atom] = ()) -> list[str]:
         """Values with a count each: a variable's own if this is its last use and nothing in `lent` needs it."""
@@ -113,6 +144,6 @@ class Writer:
         for atom in atoms:
             if isinstance(atom, Var) and atom in dying and atom not in pinned:
                 del dying[atom]
-            elif isinstance(atom, Var):
+            elif isinstance(atom, Var) and atom not in self.constants:
                 self.retain(self.text(atom), atom.type)
         return [self.bare(atom) for atom in atoms]

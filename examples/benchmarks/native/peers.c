@@ -343,13 +343,13 @@ static double landing_miss(Point w, Point unused) {
     return landing * landing;
 }
 
-ENTRY(particle_derivative) { return *out = argmin(landing_miss, (Point){size[0], 0}, (Point){0}, 1).x, 1; }
+ENTRY(particle_derivative) { return *out = argmin(landing_miss, (Point){(double)size[0], 0}, (Point){0}, 1).x, 1; }
 
 static double harm(Point q, Point p) { return q.x * q.x + q.y * q.y - (p.x * p.x + p.y * p.y); }
 static double after_reply(Point p, Point start) { return -harm(argmin(harm, start, p, 2), p); }
 
 ENTRY(saddle_derivative) {
-    Point start = {size[0], size[0]}, p = argmin(after_reply, start, start, 2), q = argmin(harm, start, p, 2);
+    Point start = {(double)size[0], (double)size[0]}, p = argmin(after_reply, start, start, 2), q = argmin(harm, start, p, 2);
     return out[0] = p.x, out[1] = p.y, out[2] = q.x, out[3] = q.y, 4;
 }
 

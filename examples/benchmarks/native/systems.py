@@ -162,7 +162,7 @@ class Tensors:
 class Enzyme:
     """Enzyme's gradient of the function in C, by way of JAX. For each task, where the gradient starts in the inputs."""
 
-    STARTS: ClassVar = {"llsq": 0, "lse": 0, "det": 0, "ode": 0, "pendulum": 0, "stencil": 0, "gmm": 1, "lstm": 0}
+    STARTS: ClassVar = {"llsq": 0, "lse": 0, "det": 0, "ode": 0, "pendulum": 0, "gmm": 1, "lstm": 0}
 
     def __init__(self) -> None:
         from enzyme_ad.jax import cpp_call
@@ -180,7 +180,7 @@ class Enzyme:
                 const long size[] = {{{", ".join(map(str, task.sizes.values()))}}};
                 {task.kind}(size, (const double *)&in, (double *)&out);
             }}"""
-        shapes, flags = [jax.core.ShapedArray([1], flat.dtype)], ("-w", "-fgnuc-version=4.2.1", "-Wno-c++11-narrowing")
+        shapes, flags = [jax.core.ShapedArray([1], flat.dtype)], ("-w", "-fgnuc-version=4.2.1")
         flags += ("-isystem", compiler("-print-file-name=include").strip())  # Its own compiler comes with no stddef.h.
         gradient = jax.grad(lambda x: self.cpp_call(x, out_shapes=shapes, source=source, argv=flags)[0][0])
         return checked(lambda: self.jax.ready(lambda x: gradient(x)[start : start + len(wanted)], [flat]), wanted)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from support import stage
 
-from nablam.runtime.native import NotFirstOrder, c_source, sprawl
+from nablam.runtime.native import NotFirstOrder, c_lines, c_source, sprawl
 
 NUMBERS = "let number k = int_of_string Sys.argv.(k)\n"
 
@@ -39,10 +39,27 @@ def test_the_names_are_the_user_s():
     source = c_source(
         stage(
             NUMBERS
-            + "let rec halve θ n = if n = 0 then θ else halve (θ / 2.0) (n - 1)\n;; print (halve 1.0 (number 1))"
+            + "let rec halve θ n = if θ < float n then θ else halve (θ / 2.0) (n + 1)\n;; print (halve 1.0 (number 1))"
         )
     )
     assert "double theta, Int n" in body(source, "halve")
+
+
+def test_a_line_knows_its_source():
+    text = f"{NUMBERS}let x = float (number 1)\nlet y = cos x\nlet () = print (y * y)"
+    lines = c_lines(stage(text))
+    assert [[span.line for span in line.spans] for line in lines if "cos(" in line.text] == [[3]]
+
+
+def test_a_variant_of_one_constructor_is_no_object(build):
+    built = build(f"""{NUMBERS}
+type point = Point of float * int array and box = Box of point and rose = Rose of int * rose list
+let rec size (Rose (n, below)) = List.fold_left (fun total rose -> total + size rose) n below
+let rec walk (Box (Point (x, a)) as box) = if x > 9.0 then box else walk (Box (Point (x * 2.0, Array.append a a)))
+;; let boxes = Array.init 2 (fun i -> walk (Box (Point (float (number 1 + i), [|i|])))) in
+print boxes; print (size (Rose (1, [Rose (number 1, [])])))""")
+    assert built.agreed(3).output == "[|Box (Point (12.0, [|0; 0; 0; 0|])); Box (Point (16.0, [|1; 1; 1; 1|]))|]\n4\n"
+    assert not re.search(r"NEW\(\d+, (Point|Box)", c_source(built.program))
 
 
 def test_an_earlier_stage_is_refused():
@@ -145,7 +162,7 @@ def test_a_borrowed_value_outlives_a_write_and_nothing_leaks(build, monkeypatch,
 
 def test_stats_and_trap_nan_agree(build):
     text = f"""{NUMBERS}
-let rec fall n x = if n = 0 then x else let r = ref x in r := !r * 0.5; 1.0 + fall (n - 1) !r
+let rec fall n x = if n = 0 then x else let r = [|ref x|].(n - n) in r := !r * 0.5; 1.0 + fall (n - 1) !r
 ;; print (sqrt (fall (number 1) (float (number 2))) + nan)"""
     built = build(text, {"trap_nan": True}, counts=Counter(), trap_nan=True)
     assert built.agreed(3, 1).output == "nan\n"
