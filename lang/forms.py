@@ -17,13 +17,18 @@ def is_marker(binding: c.Binding) -> bool:
     return isinstance(operator, c.Region | c.Chosen) or (isinstance(operator, c.Prim) and operator.name in MARKERS)
 
 
+def has_exceptions(program: c.Program) -> bool:
+    operators = [binding.operator for binding in c.walk(*program.bodies)]
+    return any(isinstance(o, c.Try) or (isinstance(o, c.Prim) and o.name in EXCEPTIONS) for o in operators)
+
+
 def forms(program: c.Program) -> set[str]:
     primitives, allowed = c.primitives_in(*program.bodies), operands(program)
     types = {variable.type for variable in c.variables(*program.bodies) if variable not in allowed}
     written_arrays = any(write.arguments[0].type.name != "ref" for write in stores_in(*program.bodies))
     present = {
         "shift": bool(primitives & CONTROL),
-        "exception": any(b.operator == c.Try() for b in c.walk(*program.bodies)) or bool(primitives & EXCEPTIONS),
+        "exception": has_exceptions(program),
         "local function": any(isinstance(binding.operator, c.Define) for binding in c.walk(*program.bodies)),
         "function value": any(map(holding(program.variants, "->"), types)),
         "derivative": bool(primitives & BARRIERS),

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from nablam.lang.check import check
 from nablam.lang.core import Program, primitives_in
 from nablam.lang.diagnostics import CompilerBug
-from nablam.lang.forms import forms
+from nablam.lang.forms import forms, has_exceptions
 from nablam.lang.infer.typed import Typed
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import BARRIERS, CONTROL
@@ -18,6 +18,7 @@ from nablam.passes.ad import differentiate
 from nablam.passes.ad.activity import with_active_marked
 from nablam.passes.cps import convert_to_cps
 from nablam.passes.defun import defunctionalize
+from nablam.passes.exceptions import exceptions_to_data
 from nablam.passes.lift import lift_lambdas
 from nablam.passes.loops.counted import find_loops, has_counted_recursion
 from nablam.passes.loops.promote import has_local_refs, promote_refs
@@ -71,7 +72,7 @@ def _pure(_: Program, options: Options) -> bool:
     return options.pure
 
 
-DIRECT = ("shift",)
+DIRECT = ("exception", "shift")
 LIFTED = (*DIRECT, "local function")
 FIRST_ORDER = (*LIFTED, "function value")
 FINAL = (*FIRST_ORDER, "derivative")
@@ -98,10 +99,19 @@ PIPELINE = [
         takes=s.Tree,
         about="Names every intermediate value, in the order of evaluation.",
     ),
+    # Before `cps`, so that a handler is ordinary code, and so part of any continuation around it.
+    Pass(
+        "exceptions",
+        lambda program, _: exceptions_to_data(program),
+        absent=("exception",),
+        wanted=lambda program, _: has_exceptions(program),
+        about="Turns exceptions into data, between a `raise` and a handler that can catch it.",
+    ),
     # Before `defun`, which then turns the continuations into data.
     Pass(
         "cps",
         lambda program, _: convert_to_cps(program),
+        needs=("exception",),
         absent=DIRECT,
         wanted=_uses(CONTROL),
         about="Gives each function that can meet a `shift` its continuation.",
@@ -109,6 +119,7 @@ PIPELINE = [
     Pass(
         "lift",
         lambda program, _: lift_lambdas(program, closures=True),
+        needs=("exception",),
         absent=("local function",),
         about="Moves every function to the top level, with its captures as parameters.",
     ),

@@ -112,6 +112,6 @@ class _Unlooper(LoopBuilder):
         self.prim("Array.make", size, NOTHING)  # This refuses a size that no array can have.
         made, last, k = Var("made", list_of(body.result.type)), self.prim("-", size, Const(1)), Var("i", INT)
         items = self.count("fill", 1, [Const(0), last], index, {made: self.construct(made.type, NIL)}, turn)
-        backwards = self.prim("Array.of_list", items)
-        item = self.build(lambda: self.prim(".()", backwards, self.prim("-", last, k)), [k])
+        backwards, read = self.prim("Array.of_list", items), c.Prim(".()", in_bounds=True)
+        item = self.build(lambda: self.emit(read, [backwards, self.prim("-", last, k)], body.result.type), [k])
         return self.emit(c.Generate(), [size], backwards.type, [item])
