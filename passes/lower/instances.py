@@ -78,14 +78,17 @@ def _all(operator: str, cases: Sequence[Case]) -> str:
 
 def _order(operation: str, cases: Sequence[Case]) -> str:
     def fields_in_turn(case: Case) -> str:
-        steps = [f"{operation} {pair}" for pair in case.pairs()] or ["0"]
+        steps = [f"{operation} {pair}" for pair in case.pairs()]
         return "".join(f"let sign = {step} in if sign <> 0 then sign else " for step in steps[:-1]) + steps[-1]
 
+    arms = [f"{c.pattern('a')}, {c.pattern('b')} -> {fields_in_turn(c)}" for c in cases if c.count]
+    if len(cases) == 1:
+        return f"(a : 'a) (b : 'a) : int = match a, b with {arms[0] if arms else f'{cases[0].name}, _ -> 0'}"
     ranked = sorted(cases, key=lambda case: case.count > 0)
     ranks = " | ".join(f"{case.of(['_'] * case.count)} -> {rank}" for rank, case in enumerate(ranked))
-    # With one constructor nothing uses `rank`, and so no copy of it is made.
-    rank = f"let rank (x : 'a) : int = match x with {ranks} in"
-    return f"(a : 'a) (b : 'a) : int = {rank} {_both(cases, fields_in_turn, 'compare (rank a) (rank b)')}"
+    by_fields = f"if sign <> 0 then sign else match a, b with {' | '.join(arms)} | _ -> 0" if arms else "sign"
+    by_rank = f"let rank (x : 'a) : int = match x with {ranks} in let sign = compare (rank a) (rank b) in"
+    return f"(a : 'a) (b : 'a) : int = {by_rank} {by_fields}"
 
 
 def _hash(cases: Sequence[Case]) -> str:

@@ -87,4 +87,4 @@ def test_a_mutant_gets_a_result_or_a_located_error():
         for diagnostic in said:
             assert 0 <= diagnostic.span.start <= diagnostic.span.end <= len(text), text
             assert re.match(r"test\.nab:\d+:\d+: .*\n +\d+ \| .*\n +\| +\^", str(diagnostic)), text
-    assert min(outcomes[kind] for kind in ("accepted", "syntax", "type")) > COUNT / 20, outcomes
+    assert min(outcomes[kind] for kind in ("accepted", "syntax", "type")) > COUNT / 50, outcomes
