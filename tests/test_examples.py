@@ -40,5 +40,12 @@ def test_the_fit_says_what_it_needs(fit, tmp_path, text, message):
     assert message in fit(tmp_path / "bad.csv").error.message
 
 
+@pytest.mark.parametrize(("heading", "names"), [("Celsius;note;Minutes", ()), ("y;note;t", ("t", "y"))])
+def test_the_fit_finds_its_columns_by_name(fit, tmp_path, heading, names):
+    rows = [f"{3 * math.exp(-1.5 * t) - 2};ok;{t}".replace(".", ",") for t in range(1, 9)]
+    (tmp_path / "named.csv").write_text("\n".join([heading, *rows]))
+    assert fitted(fit(tmp_path / "named.csv", *names)) == [3, 1.5, -2, 0]
+
+
 def test_the_fit_asks_for_a_file(fit):
     assert "name one CSV file" in fit().error.message

@@ -9,7 +9,8 @@ from nablam.lang.primitives import PRIMITIVES
 
 
 def documented():
-    rows = re.findall(r"^\| (`.*?`) \| `(.*?)` \|", (ROOT / "docs/library.md").read_text(encoding="utf-8"), re.M)
+    text = "".join((ROOT / f"docs/{page}.md").read_text(encoding="utf-8") for page in ("library", "tables"))
+    rows = re.findall(r"^\| (`.*?`) \| `(.*?)` \|", text, re.M)
     return {usage.split()[0]: type_ for usages, type_ in rows for usage in re.findall(r"`(.*?)`", usages)}
 
 

@@ -15,9 +15,9 @@ from nablam.lang.parse import syntax as s
 from nablam.lang.parse.parser import parse
 from nablam.lang.primitives import PRIMITIVES, Primitive
 
-# The table's slopes of these two would never come round. A quotient has a recurrence of its own.
-QUOTIENT = "/."
-_SLOPES = {QUOTIENT: (), "**": ("times b (y / a)", "times y (log a)")}
+# The table's slopes of these three would never come round. The first two have recurrences of their own.
+QUOTIENT, POLYGAMMA = "/.", "_polygamma"
+_SLOPES = {QUOTIENT: (), POLYGAMMA: (), "**": ("times b (y / a)", "times y (log a)")}
 
 Series = str | float  # An operand of the primitive or a term, by name, or a constant.
 

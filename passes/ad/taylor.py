@@ -10,7 +10,7 @@ from nablam.lang import core as c
 from nablam.lang.core import Atom, Const, Function, Var
 from nablam.lang.diagnostics import Span
 from nablam.lang.primitives import PRIMITIVES, Primitive
-from nablam.lang.primitives.recurrences import QUOTIENT, Series, Term, recurrence
+from nablam.lang.primitives.recurrences import POLYGAMMA, QUOTIENT, Series, Term, recurrence
 from nablam.lang.rewrite import Builder
 from nablam.lang.types import FLOAT, INT, UNIT, Variants, array_of
 from nablam.passes.ad.strategy import Strategy
@@ -76,6 +76,8 @@ class _Writer(Builder):
     def grow(self, row: Primitive, operands: Sequence[Var]) -> Atom:
         def turn() -> Atom:
             for name, term in terms.items():
+                if term.row.name == POLYGAMMA:
+                    continue
                 if term.row.name == QUOTIENT:
                     item = self.use("quotient", self.known[name], *inputs[name], k)
                 else:
@@ -87,8 +89,12 @@ class _Writer(Builder):
         terms, k = recurrence(row.name), Var("k", INT)
         length = reduce(partial(self.prim, "max"), [self.prim("Array.length", x) for x in operands])
         for name, term in terms.items():
-            value = self.prim(term.row.name, *map(self.value, term.operands))
-            self.known[name] = self.use("blank", length, value, result=name)
+            if term.row.name == POLYGAMMA:  # Its operands are the primitive's own, and so are whole already.
+                order, x = term.operands
+                self.known[name] = self.use("polygamma", self.value(order), self.items(x), result=name)
+            else:
+                value = self.prim(term.row.name, *map(self.value, term.operands))
+                self.known[name] = self.use("blank", length, value, result=name)
         inputs = {name: [self.items(x) for x in term.operands] for name, term in terms.items()}
         slopes = {name: [self.slope(name, t, i) for i in range(len(t.slopes))] for name, t in terms.items()}
         self.emit(c.For(1), [Const(1), self.prim("-", length, Const(1))], UNIT, [self.build(turn, [k])])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from math import comb
+from math import ceil, comb
 
 from nablam.lang.primitives import PRIMITIVES, Primitive, recurrences
 from nablam.runtime.reference.tagged import Call, Number, Tagged, add, apply, below, partial, real, times
@@ -31,13 +31,25 @@ def derivatives_of(x: Number, call: Call) -> list[Number]:
 
 
 def _power(a: list[Number], b: list[Number]) -> list[Number]:
-    """The whole part of the exponent is done by multiplication, which is exact and does not divide by the base."""
-    whole = int(real(b[0])) if 1 <= real(b[0]) < 2**53 else 0
-    result = _expand(PRIMITIVES["**"], [a, [add(b[0], -float(whole)), *b[1:]]])
-    while whole:
-        result = _expand(PRIMITIVES["times"], [result, a]) if whole % 2 else result
-        a, whole = _expand(PRIMITIVES["times"], [a, a]), whole // 2
-    return result
+    """The whole part of the exponent is taken off one at a time, which is exact and does not divide by the base."""
+    row, p = PRIMITIVES["**"], b[0]
+    depth = min(len(a) - 1, ceil(real(p) - 0.5)) if 0.5 < real(p) < 2**53 else 0
+    y = _expand(row, [a[: len(a) - depth], [add(p, -float(depth))]])
+    for exponent in [add(p, -float(j)) for j in reversed(range(depth))]:
+        y = [apply(row, [a[0], exponent]), *[times(exponent, item) for item in _chain(y, a)]]
+    return _expand(PRIMITIVES["times"], [y, _expand(row, [a, [0.0, *b[1:]]])]) if b[1:] else y
+
+
+def _polygamma(order: Number, x: list[Number]) -> list[Number]:
+    y: list[Number] = []
+    for j in reversed(range(len(x))):
+        y = [apply(PRIMITIVES[recurrences.POLYGAMMA], [add(order, float(j)), x[0]]), *_chain(y, x)]
+    return y
+
+
+def _chain(slope: list[Number], x: list[Number]) -> list[Number]:
+    """The derivatives, from the first on, of a function of x that has this slope."""
+    return [_leibniz(slope, x[1:], k) for k in range(len(slope))]
 
 
 def _leibniz(a: list[Number], b: list[Number], n: int) -> Number:
@@ -53,10 +65,14 @@ def _expand(row: Primitive, operands: list[list[Number]]) -> list[Number]:
         return known[series] if isinstance(series, str) else [series]
 
     for name, term in terms.items():
-        known[name] = [apply(term.row, [items(x)[0] for x in term.operands])]
+        xs = [items(x) for x in term.operands]
+        is_whole = term.row.name == recurrences.POLYGAMMA
+        known[name] = _polygamma(xs[0][0], xs[1]) if is_whole else [apply(term.row, [x[0] for x in xs])]
     for k in range(1, max(map(len, operands))):
         for name, term in terms.items():
             y, xs = known[name], [items(x) for x in term.operands]
+            if term.row.name == recurrences.POLYGAMMA:
+                continue
             if term.row.name == recurrences.QUOTIENT:
                 rest = add(xs[0][k] if k < len(xs[0]) else 0.0, times(-1.0, _leibniz(y, xs[1], k)))
                 y.append(times(apply(term.row, [1.0, xs[1][0]]), rest))

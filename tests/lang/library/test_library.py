@@ -46,6 +46,12 @@ def test_fixed_point_says_that_it_does_not_converge(step):
     assert "`fixed_point` does not converge" in error.message
 
 
+@pytest.mark.slow
+def test_fixed_point_tells_a_slow_way_to_zero_from_an_oscillation_beside_a_large_float():
+    assert output("print (fixed_point (fun a z -> a * z) 1.0 0.999)") == "0.0"
+    assert "converge" in failure("print (fixed_point (fun _ (n, p) -> (n, 1.0 - p)) (1e30, 0.0) 0.1)").message
+
+
 def test_fixed_point_has_no_gradient_at_a_point_that_repels():
     text = "let f = fixed_point (fun p z -> 2.0 * z - p) 1.0\nlet () = print (OPERATOR f 1.0)"
     assert output(text.replace("OPERATOR", "")) == "1.0"

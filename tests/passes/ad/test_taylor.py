@@ -3,6 +3,7 @@
 import cmath
 import math
 
+import mpmath
 import pytest
 from support import counted, output, stage
 
@@ -27,9 +28,15 @@ COMPLEX = vars(cmath) | {
     "abs_float": lambda a: a,
     "expm1": lambda a: cmath.exp(a) - 1,
     "log1p": lambda a: cmath.log(1 + a),
+    "log2": lambda a: cmath.log(a, 2),
+    "acosh": lambda a: cmath.acosh(a + 1),
+    "erf": lambda a: complex(mpmath.erf(a)),
+    "erfc": lambda a: complex(mpmath.erfc(a)),
+    "lgamma": mpmath.fp.loggamma,
+    "digamma": mpmath.fp.digamma,
 }
-SPELLING = {"min.": "min", "max.": "max", "~-.": "(fun v -> -. v)"}
-ROWS = [row for row in PRIMITIVES.values() if row.partials]
+SPELLING = {"min.": "min", "max.": "max", "~-.": "(fun v -> -. v)", "acosh": "(fun v -> acosh (v + 1.0))"}
+ROWS = [row for row in PRIMITIVES.values() if row.partials and row.name[0] != "_"]  # The others are their slopes.
 
 
 def by_cauchy(f, radius=0.15, points=128):
