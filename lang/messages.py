@@ -22,9 +22,9 @@ _SHOWN = {INT: "string_of_int", FLOAT: "string_of_float", STRING: "String.quoted
 
 def uncaught(exception: Constructor) -> Sequence[str | tuple[str, int]]:
     """Pieces of text, and primitives to apply to the field with an index. As in OCaml, only scalars are shown."""
-    pieces: list[str | tuple[str, int]] = [f"uncaught exception {exception.name}"]
+    pieces: list[str | tuple[str, int]] = [f"uncaught exception {exception.name}{' (' * bool(exception.fields)}"]
     for index, field in enumerate(exception.fields):
-        pieces += [", " if index else " (", (_SHOWN[field], index) if field in _SHOWN else "_"]
+        pieces += [*[", "] * bool(index), (_SHOWN[field], index) if field in _SHOWN else "_"]
     return [*pieces, ")"] if exception.fields else pieces
 
 

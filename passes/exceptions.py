@@ -25,7 +25,7 @@ from nablam.lang.primitives import BARRIERS
 from nablam.lang.types import EXN, STRING, UNIT, Constructor, Type, Variant, arrow, holding, stem_of, uncurry
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Shape, arrows
 from nablam.passes.analysis.handlers import Handlers
-from nablam.passes.analysis.retype import ClosureMaker, Retyper
+from nablam.passes.analysis.retype import ClosureMaker, Retyper, constructor_name
 from nablam.passes.loops.recursion import loops_to_functions
 from nablam.passes.lower.link import Linker
 
@@ -78,7 +78,10 @@ class _Outcomes(ClosureMaker):
     ) -> Atom:
         """A match on an outcome. `raised` gets the exception, and its report if there are reports."""
         value, raising = [constructor.fields for constructor in self.types.variants[outcome.type.name].constructors]
-        result, fields = Var(name, *value), [Var(*pair) for pair in zip(["exn", "report"], raising, strict=False)]
+        result, fields = (
+            Var(name or "value", *value),
+            [Var(*pair) for pair in zip(["exn", "report"], raising, strict=False)],
+        )
         blocks = self.build(lambda: returned(result), [result]), self.build(lambda: raised(*fields), fields)
         return self.emit(c.Match((RETURNED, RAISED)), [outcome], blocks[0].result.type, blocks)
 
@@ -126,6 +129,10 @@ class _Converter(_Outcomes):
 
     def run(self) -> Program:
         program = self.program(self.flow.program)
+        for result, own in self.outcomes.items() if len(self.outcomes) > 1 else ():
+            kinds = program.variants[own.name].constructors
+            named = [evolve(kind, name=constructor_name(f"{stem_of(result)}_{kind.name}")) for kind in kinds]
+            program.variants[own.name] = Variant(tuple(named))
         program = evolve(program, functions=self.added | program.functions)
         return self.linker.link(program) if "linker" in vars(self) else c.prune(program)
 
@@ -161,7 +168,9 @@ class _Converter(_Outcomes):
         arguments, name = self.arguments(binding), binding.target.name
         match binding.operator:
             case c.Call(function):
-                return self.bind(self.call(self.functions[function], *arguments), then, type_, name)
+                return self.bind(
+                    self.call(self.functions[function], *arguments), then, type_, name or f"{function.name}_result"
+                )
             case c.Apply():
                 return self.applied(self.flow.shape(binding.arguments[0]), arguments, then, type_, name)
             case c.If() | c.Match() | c.Try():
@@ -237,7 +246,7 @@ class _Converter(_Outcomes):
                 self.emit(binding.operator, self.arguments(binding), self.type_of(binding.target))
             return Const(messages.UNREACHABLE)
 
-        needed = self.serious[binding] & self.handlers.lost
+        needed = self.handlers.sites[binding] & self.handlers.lost
         function = self.local("uncaught", [Var("", UNIT)], report if needed else lambda: Const(messages.UNREACHABLE))
         return self.construct(type_, RAISED, exception, function)
 

@@ -27,7 +27,7 @@ class Handlers:
         self.flow = Flow(program)
         bindings = list(c.walk(*program.bodies))
         self.constructs: dict[Atom, Binding] = {b.target: b for b in bindings if isinstance(b.operator, c.Construct)}
-        self.sites = {binding: mask for binding in bindings if (mask := self.raised_at(binding))}
+        self.sites: dict[Hashable, int] = {binding: mask for binding in bindings if (mask := self.raised_at(binding))}
         tries = [binding for binding in bindings if isinstance(binding.operator, c.Try)]
         catches = {each.blocks[0]: _caught_by(each.blocks[2]) for each in tries}
         graph = self.graph(tries)
@@ -40,10 +40,11 @@ class Handlers:
                 up[inner] += [] if inner in catches else [(node, ANY)]
         for body, _, handler in [each.blocks for each in tries]:
             up[body] += _reraises(handler, handler.parameters[0], ANY)
-            self.sites |= {site: 0 for site, _ in up[body] if isinstance(site, Binding)}
+            self.sites |= {site: 0 for site, _ in up[body]}
         self.serious = _spread(self.sites, up, lambda node: caught.get(node, 0))
         self.lost = 0
         for node, mask in self.serious.items():
+            self.lost |= self.sites.get(node, 0) & ~mask
             for outer, passed in up.get(node, ()):
                 self.lost |= mask & passed & ~caught.get(outer, 0)
 
