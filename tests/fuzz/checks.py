@@ -23,15 +23,13 @@ AGREES = "agrees"
 
 # A small program never reaches these thresholds. At one, it is compiled as a huge one would be.
 THRESHOLDS = (
-    "passes.mono.COPY_BUDGET",
+    "passes.lower.mono.COPY_BUDGET",
     "passes.lift.MOST_PASSED_ON",
     "passes.simplify.unbox.LARGEST_UNBOXED",
     "passes.simplify.inline.SMALL",
     "passes.simplify.inline.NAMED",
     "passes.ad.pullback.residuals.LARGEST_REDONE",
     "passes.ad.pullback.prepare.DEEPEST",
-    "passes.ad.pullback.prepare.EVERYWHERE",
-    "passes.ad.pullback.prepare.AT_ITS_ONLY_CALL",
     "runtime.native.sprawl.LONGEST",
 )
 
@@ -93,7 +91,7 @@ def close(one, other, tolerance):
 
 def same(got, wanted):
     texts = [_FLOAT.sub("#", each.output).replace("(", "").replace(")", "") for each in (got, wanted)]
-    errors = [each.error and each.error.message for each in (got, wanted)]
+    errors = [each.error and _FLOAT.sub("#", each.error.message) for each in (got, wanted)]
     return texts[0] == texts[1] and errors[0] == errors[1] and close(floats(got.output), floats(wanted.output), 1e-9)
 
 
@@ -159,6 +157,8 @@ class Stages(NamedTuple):
         except Error as error:
             if error.kind == "derivative" and self.ad not in ("auto", "tower") and "--ad tower" in str(error):
                 return "needs tower"
+            if "answer type" in error.message:  # A closure that shifts has left its `reset`.
+                return "another answer"
             raise Fault(f"{error.kind} error after {name.split('.')[0]}", error.message) from error
         except Exception as failure:
             raise Fault(

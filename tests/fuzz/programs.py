@@ -5,8 +5,9 @@ import re
 from attrs import evolve
 from hypothesis import strategies
 
-from tests.fuzz.terms import CALLS, FLOAT, UNIT, Call, Program, Type, code
-from tests.fuzz.values import UNARY, Scope, Values
+from tests.fuzz.control import Control
+from tests.fuzz.terms import CALLS, CELLS, FLOAT, UNIT, Call, Program, Type, code
+from tests.fuzz.values import FUNCTION, LIST, UNARY, VECTOR, Scope
 
 # A derivative that passes through such a term is, by design, not what finite differences measure.
 INEXACT = "inexact"
@@ -17,8 +18,6 @@ RULES = (
     ("fun (a, b) -> tanh (a - b)", "fun _ y dy -> let d = dy * (1.0 - y * y) in (d, - d)"),
 )
 
-VECTOR, LIST = Type("array", (FLOAT,), 2), Type("list", (FLOAT,))
-FUNCTION = Type("->", (FLOAT, FLOAT))
 LIBRARY = (
     ("dot $ $", VECTOR, VECTOR),
     ("logsumexp $", VECTOR),
@@ -52,7 +51,7 @@ def programs():
     return strategies.builds(generate, strategies.randoms(note_method_calls=False))
 
 
-class Generator(Values):
+class Generator(Control):
     """A form is a method that takes a type, a scope and a size."""
 
     def __init__(self, random):
@@ -62,6 +61,7 @@ class Generator(Values):
         special = [self.for_loop, self.while_loop, self.tail_recursion, self.recursion, self.mutual_recursion]
         special += [self.alias, self.reset, self.custom_rule, self.checkpoint, self.fill, self.let, self.sequence]
         special += [self.registers, self.curried, self.library, self.library, self.local_functions, self.counted]
+        special += [self.handler, self.handler, self.handler, self.answer, self.carrying_loop]
         favoured = [self.pick(*special) for _ in range(3)]
         self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
         self.forms += [self.stop_gradient] * self.chance(25)
@@ -69,7 +69,7 @@ class Generator(Values):
     def program(self):
         scope, state = Scope(), []
         for _ in range(self.pick(0, 0, 1, 1, 2)):
-            variable = self.variable(self.type(lambda each: each.has("ref", "array", "->")), "s")
+            variable = self.variable(self.type(lambda each: each.has("->", *CELLS)), "s")
             state.append((variable, self.term(variable.type, scope, 0)))
             scope = scope.bind(variable)
         modes = [self.pick("vjp", "vjp", "vjp", "vjp", "jvp", "jvp", "derivatives")]
@@ -77,9 +77,11 @@ class Generator(Values):
             modes.insert(self.pick(0, 1), self.pick("vjp", "jvp", "plain"))
         takes, gives = self.signature("derivatives" in modes)
         size = self.random.randint(2, (7, 4, 2)[self.deepest - 1])
-        f = self.differentiated(takes, gives, evolve(scope, in_series="derivatives" in modes), size)
+        handled = ("Out",) * self.chance(10)
+        f = self.differentiated(takes, gives, evolve(scope, in_series="derivatives" in modes, handled=handled), size)
+        calls = f"(try {CALLS} with Out v -> print v)" if handled else CALLS
         left = [code(UNIT, "print $", self.take(v, FLOAT, scope, 0)) for v, _ in state if v.type.offers(FLOAT)]
-        body = code(UNIT, f"let f = $ in {CALLS}{'; $' * len(left)}", f, *left)
+        body = code(UNIT, f"let f = $ in {calls}{'; $' * len(left)}", f, *left)
         for variable, value in reversed(state):
             body = code(UNIT, f"let {variable.text} = $ in $", value, body)
         return Program(body, tuple(self.call(mode, takes, gives, bool(state)) for mode in modes))
@@ -103,8 +105,10 @@ class Generator(Values):
     def term(self, type_, scope, size):
         if size <= 0:
             found = self.leaf(type_, scope, size)
-        elif scope.can_shift and self.chance(35):
+        elif scope.answer and self.chance(35):
             found = self.shift(type_, scope, size - 1)
+        elif scope.handled and self.chance(25):
+            found = self.throw(type_, scope, size - 1)
         elif type_ == FLOAT and scope.depth and scope.depth < self.deepest and self.chance(15):
             found = self.derivative(type_, scope, size - 1)
         elif type_ == UNIT:
@@ -125,7 +129,7 @@ class Generator(Values):
         if not scope.quiet and self.chance(2):
             return code(UNIT, self.pick("assert $", "[|()|].(if $ then 0 else 1)"), self.condition(scope))
         if self.chance(20):
-            return self.pick(self.branch, self.sequence, self.let)(UNIT, scope, size)
+            return self.pick(self.branch, self.sequence, self.let, self.handler)(UNIT, scope, size)
         if self.chance(30):
             i = self.name("i")
             return code(UNIT, f"for {i} = {self.bounds(scope)} do $ done", self.leaf(UNIT, scope.counting(i), size))
@@ -228,6 +232,9 @@ class Generator(Values):
         text = "let {r} = ref $ in for {i} = {bounds} do let {v} = !{r} in {r} := $ done; !{r}"
         return self.carrying(type_, scope, size, "for", text)
 
+    def carrying_loop(self, type_, scope, size):
+        return self.carrying(type_, scope, size, "for", "for {i} = {bounds} with {v} = $ do $ done")
+
     def while_loop(self, type_, scope, size):
         text = "let {r} = ref $ and {r}n = ref 0 in while !{r}n < {n} do "
         text += "let {v} = !{r} and {i} = !{r}n in incr {r}n; {r} := $ done; !{r}"
@@ -292,33 +299,11 @@ class Generator(Values):
         text = f"let {a.text} = $ in for {i} = 0 to Array.length {a.text} - 1 do {a.text}.({i}) <- $ done; $"
         return code(type_, text, self.term(a.type, scope, 0), element, self.using(a, type_, scope, second))
 
-    # Continuations.
-
-    def reset(self, type_, scope, size):
-        out, inside = self.variable(Type("ref", (FLOAT,)), "out"), evolve(scope, can_shift=True)
-        v, saved = self.variable(FLOAT), self.name("saved")
-        rest, after = self.using(v, FLOAT, inside, size), self.using(out, type_, scope, 0)
-        text = f"reset (fun () -> let {v.text} = $ in let y = $ in {out.text} := 0.5 * !{out.text} + y); "
-        if self.chance(70):
-            first = self.shift(FLOAT, evolve(inside, variables=((out, scope.depth), *scope.variables)), 0)
-            return code(type_, f"let {out.text} = ref 0.0 in {text}$", first, rest, after)
-        text = f"let {out.text} = ref 0.0 and {saved} = ref (fun (_ : float) -> ()) in {text}!{saved} $; !{saved} $; $"
-        arguments = [self.term(FLOAT, scope, 0).tagged("continuation") for _ in range(2)]
-        return code(type_, text, code(FLOAT, f"shift (fun k -> {saved} := k)"), rest, *arguments, after)
-
-    def shift(self, type_, scope, size):
-        k, inside = self.name("k"), evolve(scope, can_shift=False)
-        text = self.pick(f"{k} $", f"{k} $", f"{k} $; {k} $", f"{k} $; {k} $", f"if $ then {k} $")
-        values = [self.term(type_, inside, share).tagged("continuation") for share in self.split(size, text.count(k))]
-        text = f"shift (fun {k} -> $; {text}; $)"
-        before, after = [self.leaf(UNIT, inside, 0) if self.chance(30) else code(UNIT, "()") for _ in range(2)]
-        return code(type_, text, before, *[self.condition(inside)] * ("then" in text), *values, after)
-
     # Derivatives, and control over them.
 
     def differentiated(self, takes, gives, scope, size):
         """A function for a derivative call. It has the calls inside it that the program's depth asks for."""
-        x, inside = self.variable(takes, "x"), evolve(scope, depth=scope.depth + 1, can_shift=False)
+        x, inside = self.variable(takes, "x"), evolve(scope, depth=scope.depth + 1, answer=None)
         if inside.depth < self.deepest:
             d, (first, second) = self.variable(FLOAT, "d"), self.split(size, 2)
             inner = self.derivative(FLOAT, inside.bind(x), first)
@@ -355,7 +340,7 @@ class Generator(Values):
             x, go, inside = (
                 self.variable(FLOAT, "x"),
                 self.name("go"),
-                evolve(scope, depth=self.deepest, can_shift=False),
+                evolve(scope, depth=self.deepest, answer=None),
             )
             text = (
                 f"let rec {go} n {x.text} = if n = 0 then $ else {x.text} * {self.pick('grad', 'diff')} ({go} (n - 1)) "
@@ -380,7 +365,7 @@ class Generator(Values):
     def checkpoint(self, type_, scope, size):
         if not type_.is_data:
             return self.let(type_, scope, size)
-        x, inside = self.variable(self.type(lambda each: each.is_data, 1), "x"), evolve(scope, can_shift=False)
+        x, inside = self.variable(self.type(lambda each: each.is_data, 1), "x"), evolve(scope, answer=None)
         text, argument = f"checkpoint (fun ({x.text} : {x.type}) -> $) $", self.operand(x.type, scope, min(size, 0))
         if type_ != FLOAT or self.chance(60):
             return code(type_, text, self.using(x, type_, inside, size).tagged("checkpoint"), argument)
@@ -400,7 +385,7 @@ class Generator(Values):
             return code(FLOAT, f"custom_vjp ({f}) ({rule}) $", x).tagged("custom rule")
         x, y, d_y = self.variable(self.type(lambda t: t.is_fixed, 1), "x"), self.variable(type_), self.variable(type_)
         closed, (first, second) = Scope(depth=self.deepest, quiet=True), self.split(size, 2)
-        body = self.using(x, type_, closed, first)
+        body = self.using(x, type_, evolve(closed, handled=scope.handled), first)
         logs = [variable for variable, _ in scope.variables if variable.type == Type("ref", (FLOAT,))]
         if logs and self.chance(40):
             body = code(type_, "$ := $; $", self.pick(*logs), self.take(x, FLOAT, closed, -1), body)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from attrs import evolve, field, frozen
 
+CELLS = ("ref", "array", "box", "table")
+
 
 class Type(NamedTuple):
     """An array's length is part of its type, so that every index is in bounds and every `dy` has the right shape."""
@@ -22,24 +24,24 @@ class Type(NamedTuple):
 
     @property
     def is_data(self):
-        return not self.has("->", "ref")
+        return not self.has("->", "ref", "table")
 
     @property
     def is_plain(self):
-        return not self.has("->", "ref", "array")
+        return not self.has("->", *CELLS)
 
     @property
     def is_fixed(self):
         """Whether all its values have the same floats in the same places."""
-        return not self.has("->", "ref", "list", "shape", "tree")
+        return not self.has("->", "ref", "table", "list", "shape", "tree")
 
     @property
     def stores_closure(self):
-        return (self.name in ("ref", "array") and self.has("->")) or any(part.stores_closure for part in self.parts)
+        return (self.name in CELLS and self.has("->")) or any(part.stores_closure for part in self.parts)
 
     def offers(self, goal):
         """Whether taking a value apart can give a `goal`. A cell offers unit, by a write."""
-        if self == goal or (goal == UNIT and self.name in ("ref", "array")):
+        if self == goal or (goal == UNIT and self.name in CELLS):
             return True
         return any(part.offers(goal) for part in (self.parts[1:] if self.name == "->" else self.parts))
 
@@ -49,6 +51,12 @@ FLOAT, INT, BOOL, UNIT = Type("float"), Type("int"), Type("bool"), Type("unit")
 DECLARATIONS = {
     "shape": "type 'a shape = Empty | One of 'a | Two of float * 'a\n",
     "tree": "type 'a tree = Leaf of 'a | Node of 'a tree * 'a tree\n",
+    "point": "type 'a point = {weight : float; part : 'a}\n",
+    "box": "type 'a box = {mutable held : 'a; turns : int}\n",
+    "table": "type 'a table = (int, 'a) Hashtbl.t\n",
+    "Out": "exception Out of float\n",
+    "Rich": "exception Rich of int * float array\n",
+    "Retry": "exception Retry of (float -> float)\n",
     # The identity, but `simplify` cannot see through it.
     "opaque": "let rec opaque n x = if n = 0 then x else opaque (n - 1) x\n",
 }

@@ -4,13 +4,22 @@ from itertools import count
 
 from attrs import evolve, frozen
 
-from tests.fuzz.terms import BOOL, FLOAT, INT, UNIT, Term, Type, code
+from tests.fuzz.terms import BOOL, CELLS, FLOAT, INT, UNIT, Term, Type, code
 
 # All are smooth and finite everywhere, or have one kink at a place that no literal hits.
 UNARY = ("sin $", "cos $", "tanh $", "- $", "atan $", "exp (sin $)", "sqrt (1.5 + cos $)", "log (2.0 + sin $)")
 UNARY += ("$ ** 2.0", "abs ($ - 0.4173)", "max $ 0.1137", "relu ($ + 0.2913)", "sigmoid $", "softplus $")
 BINARY = ("$ * $", "$ * $", "$ * $", "$ + $", "$ + $", "$ - $", "sin ($ * $)", "$ / (2.0 + cos $)")
 BINARY += (*BINARY, "hypot (2.0 + sin $) $", "(1.5 + sin $) ** cos $", "min ($ + 0.0173) $")
+VECTOR, LIST, FUNCTION = Type("array", (FLOAT,), 2), Type("list", (FLOAT,)), Type("->", (FLOAT, FLOAT))
+KINDS = ("ref", "ref", "array", "array", "array", "*", "->", "->", "list", "shape", "tree", "point", "box")
+FIELDS = {"point": (("weight", FLOAT), ("part", None)), "box": (("held", None), ("turns", INT))}
+ACCESS = {
+    "ref": ("!($)", "$ := $"),
+    "array": ("$.({})", "$.({}) <- $"),
+    "box": ("$.held", "$.held <- $"),
+    "table": ("Hashtbl.find $ ({})", "Hashtbl.replace $ ({}) $"),
+}
 ELEMENTS = {"float": "floats", "*": "tuples", "array": "arrays", "->": "closures"}
 
 
@@ -21,7 +30,8 @@ class Scope:
     variables: tuple = ()
     ints: tuple = ()
     depth: int = 0
-    can_shift: bool = False
+    answer: Type | None = None  # That of the `reset` around, if a term may shift.
+    handled: tuple = ()
     in_series: bool = False
     quiet: bool = False
 
@@ -71,7 +81,7 @@ class Values:
     def _type(self, depth):
         if depth == 0 or self.chance(25 if depth > 1 else 45):
             return FLOAT
-        name = self.pick("ref", "ref", "array", "array", "array", "*", "->", "->", "list", "shape", "tree")
+        name = self.pick(*KINDS)
         part = self._type(depth - 1)
         if name == "*":
             return Type(name, self.pick((part, FLOAT), (FLOAT, part), (INT, part), (part, part)))
@@ -124,13 +134,21 @@ class Values:
                 return code(type_, "ref $", make(part))
             case "array":
                 return code(type_, f"[|{'; '.join('$' * type_.length)}|]", *[make(part) for _ in range(type_.length)])
+            case "point":
+                text, *parts = self.pick(
+                    ("{weight = $; part = $}", FLOAT, part), ("{part = $; weight = $}", part, FLOAT)
+                )
+            case "box":
+                text, *parts = "{held = $; turns = 2}", part
+            case "table":
+                text, *parts = "let t = Hashtbl.create 1 in Hashtbl.add t 0 $; Hashtbl.replace t 1 $; t", part, part
             case "list":
                 text, *parts = self.pick(("[$]", part), ("[$; $]", part, part), ("[$; $]", part, part))
             case "shape":
                 text, *parts = self.pick(("One $", part), *[("Two ($, $)", FLOAT, part)] * 3, ("Empty",))
             case _:
                 text, *parts = self.pick(("Leaf $", part), ("Node (Leaf $, Leaf $)", part, part))
-        return code(type_, f"{text} : {type_}", *map(make, parts))
+        return code(type_, f"({text}) : {type_}", *map(make, parts))
 
     def build(self, type_, scope, size):
         """A new value."""
@@ -142,6 +160,10 @@ class Values:
             return code(type_, f"fun ({x.text} : {x.type}) -> $", self.using(x, type_.parts[1], inside, size))
         if type_.name == "array" and self.chance(45):
             return self.new_array(type_, scope, size)
+        if type_.name in ("point", "box") and size >= 0 and self.chance(40):
+            label, part = self.pick(*FIELDS[type_.name])
+            new = self.term(part or type_.parts[0], scope, size)
+            return code(type_, f"{{$ with {label} = $}}", self.term(type_, scope, -1), new).tagged("record")
         if type_.name in ("list", "tree") and size >= 0 and self.chance(40):
             text = "$ :: $" if type_.name == "list" else "Node (Leaf $, $)"
             return code(type_, text, self.term(type_.parts[0], scope, size), self.term(type_, scope, -1))
@@ -178,13 +200,21 @@ class Values:
         def then(inner, text, feature, *children):
             return self.take(code(inner, text, whole, *children), goal, scope, size, *features, feature)
 
-        if goal == UNIT and type_.name in ("ref", "array") and (not part.offers(UNIT) or self.chance(50)):
+        if goal == UNIT and type_.name in CELLS and (not part.offers(UNIT) or self.chance(50)):
             return self.write(whole, scope, size, *features)
         match type_.name:
             case "->":
                 return then(type_.parts[1], "$ $", "closure", self.term(part, scope, small))
             case "ref":
                 return then(part, "!($)", "ref")
+            case "point" if goal == FLOAT and self.chance(40):
+                return then(FLOAT, "$.weight", "record")
+            case "point":
+                return then(part, self.pick("$.part", "let {part; _} = $ in part"), "record")
+            case "box":
+                return then(part, self.pick("$.held", "match $ with {held = h; _} -> h"), "mutable field")
+            case "table":
+                return then(part, f"Hashtbl.find $ ({self.index(2, scope)})", "table")
             case "*":
                 side = self.pick(*[side for side in (0, 1) if type_.parts[side].offers(goal)])
                 return then(type_.parts[side], ("fst $", "snd $")[side], "tuple")
@@ -213,10 +243,9 @@ class Values:
         return code(goal, text, whole, inner, self.build(goal, scope.only(FLOAT.__eq__), -2))
 
     def write(self, cell, scope, size, *features):
-        (part,), is_ref = cell.type.parts, cell.type.name == "ref"
+        (part,), kind = cell.type.parts, cell.type.name
         new = self.term(part, scope, size if part == FLOAT else min(size, 1))
-        at = "" if is_ref else self.index(cell.type.length, scope)
+        at, (read, write) = self.index(cell.type.length or 2, scope), ACCESS[kind]
         if part == FLOAT and self.chance(60):
-            new = self.mix(code(FLOAT, "!($)" if is_ref else f"$.({self.pick(at, at, 0)})", cell), new)
-        new = new.tagged(*features, "ref write" if is_ref else "array write")
-        return code(UNIT, "$ := $" if is_ref else f"$.({at}) <- $", cell, new)
+            new = self.mix(code(FLOAT, read.format(self.pick(at, at, 0)), cell), new)
+        return code(UNIT, write.format(at), cell, new.tagged(*features, f"{kind} write"))
