@@ -1,7 +1,29 @@
 """Names that differ from each other and keep their stems."""
 
+import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
+
+from nablam.lang.parse.lexer import KEYWORDS
+
+RESERVED = KEYWORDS | {"inf", "nan"}  # Constants are printed by these names.
+
+_SIGNS = dict(
+    zip(
+        "!$%&*+-./:<=>?@^|~",
+        "bang dollar percent amp times plus minus dot slash colon less equal greater query at hat bar tilde".split(),  # noqa: SIM905
+        strict=True,
+    )
+)
+
+
+def plain(name: str) -> str:
+    """A name with no module in it, and no sign: `List.map` is `list_map`, and `Vec.+|` is `vec_plus_bar`."""
+    if name.isidentifier():
+        return name
+    path, last = re.findall(r"^((?:\w[\w']*\.(?=.))*)(.*)", name, re.DOTALL)[0]
+    words = [_SIGNS.get(word, word) for word in re.findall(r"[\w'\u0300-\u036f]+|.", last)]
+    return "_".join([*path.lower().split(".")[:-1], *words])
 
 
 class Names:

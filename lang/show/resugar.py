@@ -10,10 +10,11 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.graphs import components, is_cyclic, reaching
-from nablam.lang.names import Names
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.types import BUILTIN_VARIANTS, CONS, NIL, UNIT, Type, Variant, Variants
+from nablam.lang.records import field_taken
+from nablam.lang.show.declarations import as_printed, is_written_as_record
+from nablam.lang.types import CONS, NIL, UNIT, Type, stem_of
 
 MOST_FOLDED = 12  # Operations in one expression.
 LONGEST_PREFIX = 12  # Letters of a name that the names of its parts repeat.
@@ -22,8 +23,8 @@ _RESULTS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotien
 _OVERLOADED = {row.on_floats: row.name for row in PRIMITIVES.values() if row.on_floats}
 
 
-def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, str]]:
-    """The tree, and the origin of each top-level function in it. With `flat`, every binding keeps its own line."""
+def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, c.Var | c.Function]]:
+    """The tree, and what each variable in it stands for. With `flat`, every binding keeps its own line."""
     writer = _Writer(program, flat)
     # In the order of the source, each after what it needs, a function keeps its place from stage to stage.
     order = sorted(program.functions, key=lambda function: (function.from_library, function.span.start))
@@ -34,30 +35,21 @@ def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, str]]:
         bodies = [program.functions[function] for function in component]
         groups[component[0] in users].append(writer.define(component, bodies, is_cyclic(component, graph)))
     statements, result = writer.statements(program.main)
-    origins = {binder: named.origin for named, binder in writer.binders.items() if isinstance(named, c.Function)}
-    library = [] if graph else list(takewhile(lambda statement: _is_library(statement, origins), statements))
+    meanings = {binder: named for named, binder in writer.binders.items()}
+    library = [] if graph else list(takewhile(lambda statement: _is_library(statement, meanings), statements))
     main = s.Block((*groups[True], *statements[len(library) :]), result)
-    return s.Tree(writer.variants, (*groups[False], *cast(list[s.Let], library)), main), origins
+    return s.Tree(writer.variants, (*groups[False], *cast(list[s.Let], library)), main), meanings
 
 
-def _is_library(statement: s.Statement, origins: dict[c.Var, str]) -> bool:
+def _is_library(statement: s.Statement, meanings: dict[c.Var, c.Var | c.Function]) -> bool:
     """Before `lift`, the library is the first of the local functions of `main`."""
-    return any(origins.get(variable) == "" for variable in s.defined(statement))
-
-
-def distinct_constructors(variants: Variants) -> Variants:
-    names = Names({constructor.name for variant in BUILTIN_VARIANTS.values() for constructor in variant.constructors})
-    return {
-        name: BUILTIN_VARIANTS.get(name)
-        or Variant(tuple(evolve(each, name=names.fresh(each.name)) for each in variant.constructors))
-        for name, variant in variants.items()
-    }
+    return any(isinstance(f, c.Function) and f.from_library for f in map(meanings.get, s.defined(statement)))
 
 
 class _Writer:
     def __init__(self, program: c.Program, flat: bool) -> None:
         self.flat = flat
-        self.variants = distinct_constructors(program.variants)
+        self.variants, self.declared = as_printed(program.variants), program.variants
         self.uses = Counter(variable for variable in c.uses(*program.bodies) if variable.type != UNIT)
         self.binders: dict[c.Var | c.Function, c.Var] = {}
         self.folded: dict[c.Atom, s.Term] = {}
@@ -151,9 +143,11 @@ class _Writer:
             elif isinstance(operator, c.Construct | c.Closure) and not (binding.arguments or binding.target.name):
                 self.constants[binding.target] = self.term(binding)
             else:
-                self.name(binding.target, _noun(binding))
-                foldable = not (self.flat or binding.target.name or binding.blocks) and self.uses[binding.target] == 1
-                if binding.blocks:
+                label = self.label_taken(binding)
+                self.name(binding.target, label or _noun(binding))
+                nested = bool(binding.blocks) and not label
+                foldable = not (self.flat or binding.target.name or nested) and self.uses[binding.target] == 1
+                if nested:
                     flush()  # The blocks may use what is waiting, and must find it named.
                 waiting.append((binding, self.term(binding), weight))
                 if not foldable:
@@ -163,13 +157,29 @@ class _Writer:
 
     def only_unpacks(self, binding: c.Binding) -> bool:
         """Whether this is a match on a type of one constructor, which a `let` says more briefly."""
-        return (
+        lone = (
             binding.operator == c.Match((0,)) and len(self.variants[binding.arguments[0].type.name].constructors) == 1
         )
+        return lone and not self.label_taken(binding)
+
+    def label_taken(self, binding: c.Binding) -> str:
+        """For a match that only gives one field of a record, its label."""
+        index = field_taken(binding)
+        variant = None if index is None else self.variants[binding.arguments[0].type.name]
+        return variant.constructors[0].labels[index or 0] if variant and is_written_as_record(variant) else ""
+
+    def captures(self, type_: Type, tag: int | None) -> Sequence[str]:
+        """Stems for the fields of a constructor."""
+        if tag is None:
+            return ()
+        constructor = self.declared[type_.name].constructors[tag]
+        if type_.name == "list":
+            return ["head", "tail"][: len(constructor.fields)]
+        return constructor.labels or [stem_of(field) for field in self.declared[type_.name].fields(type_, tag)]
 
     def constructor_pattern(self, match: c.Binding) -> s.Term:
         whole, fields = match.arguments[0], match.blocks[0].parameters
-        return self.construct(whole.type, 0, self.parts(whole, dict(enumerate(fields)), len(fields)))
+        return self.construct(whole.type, 0, list(map(self.pattern, fields, self.captures(whole.type, 0))))
 
     def open_up(self, parameters: Sequence[c.Var], bindings: Sequence[c.Binding]) -> list[c.Binding]:
         """The bindings without those that take apart a parameter or temporary that has no other use."""
@@ -221,8 +231,18 @@ class _Writer:
             return s.List(())
         if type_.name == "list" and tag == CONS and isinstance(fields[1], s.List):
             return s.List((fields[0], *fields[1].items))
+        variant = self.variants[type_.name]
         argument = s.Tuple(tuple(fields)) if len(fields) > 1 else fields[0] if fields else None
-        return s.Construct(self.variants[type_.name].constructors[tag].name, argument, tag)
+        if labels := variant.constructors[tag].labels:
+            given = {
+                label: item for label, item in zip(labels, fields, strict=True) if not isinstance(item, s.Wildcard)
+            }
+            argument = (
+                s.Record(tuple(given), tuple(given.values()), open=len(given) < len(labels)) if given else s.Wildcard()
+            )
+            if is_written_as_record(variant):
+                return argument
+        return s.Construct(variant.constructors[tag].name, argument, tag)
 
     def term(self, binding: c.Binding) -> s.Term:
         return evolve(self.operation(binding), span=binding.span, type=binding.target.type)
@@ -248,16 +268,17 @@ class _Writer:
                 then, otherwise = self.block(blocks[0]), self.block(blocks[1])
                 nothing = isinstance(otherwise, s.Literal) and otherwise.value is None
                 return s.If(arguments[0], then, None if nothing else otherwise)
+            case c.Match() if label := self.label_taken(binding):
+                return s.Field(arguments[0], label)
             case c.Match(tags):
                 cases = []
                 for case_tag, block in zip(tags, blocks, strict=True):
                     type_ = binding.arguments[0].type
-                    count = len(block.parameters)
-                    fields, body = self.scope(
-                        block, ["head", "tail"][:count] if type_.name == "list" else ["field"] * count
-                    )
+                    fields, body = self.scope(block, self.captures(type_, case_tag))
                     pattern = s.Wildcard() if case_tag is None else self.construct(type_, case_tag, fields)
-                    cases.append(s.Case(pattern, None, body))
+                    cases.append(
+                        s.Case(pattern, None, body, span=block.bindings[0].span if block.bindings else binding.span)
+                    )
                 return s.Match(arguments[0], tuple(cases))
             case c.Loop(step):
                 (index, *states), body = self.scope(blocks[0], ["i", *["state"] * len(arguments[2:])])
@@ -267,6 +288,16 @@ class _Writer:
                 return s.For(index, arguments[0], arguments[1], step, body, state, start)
             case c.Region(name):
                 return s.Apply(s.Name(name), (*arguments, s.Lambda((s.Literal(None),), self.block(blocks[0]))))
+            case c.Try():
+                body, returns = (
+                    self.block(blocks[0]),
+                    blocks[1].bindings or blocks[1].result not in blocks[1].parameters,
+                )
+                (value,), returned = self.scope(blocks[1], ["value"])
+                (failure,), raised = self.scope(blocks[2], ["failure"])
+                return s.Match(
+                    body, (s.Case(value, None, returned),) if returns else (), (s.Case(failure, None, raised),)
+                )
             case c.While():
                 return s.While(self.block(blocks[0]), self.block(blocks[1]))
             case c.Generate():

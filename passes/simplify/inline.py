@@ -13,6 +13,7 @@ from nablam.lang.effects import is_pure
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
+from nablam.passes.simplify.calls import Calls
 from nablam.passes.simplify.dead import sweep
 from nablam.passes.simplify.fold import Cheaper, Folder
 from nablam.passes.simplify.rename import renamed
@@ -51,7 +52,7 @@ class Inliner(Rewriter):
         super().__init__()
         self.called_once, self.differentiates = called_once, differentiates
         self.small: dict[Function, Block] = {}
-        self.available = Available()
+        self.calls, self.available = Calls(), Available()
         self.folder = Folder(self.available)
         self.results: dict[Var, str] = {}  # For the result of a block that is being inlined, the caller's name.
         self.stand_ins: dict[Var, str] = {}  # For a new temporary, the name of the variable that it stands in for.
@@ -75,10 +76,12 @@ class Inliner(Rewriter):
 
     def binding(self, binding: Binding) -> Atom:
         operator, arguments = binding.operator, self.arguments(binding)
+        self.span = self.calls.of(binding.span)
         name = self.results.pop(binding.target, binding.target.name)
         match operator:
             case c.Call(function) if body := self.called_once.get(function) or self.small.get(function):
-                return self.splice(body, arguments, name)
+                with self.calls.through(self.span):
+                    return self.splice(body, arguments, name)
             case c.If() if isinstance(arguments[0], Const):
                 return self.splice(binding.blocks[0 if arguments[0].value else 1], (), name)
             case c.Match(tags) if (made := self.folder.made.get(arguments[0])) and isinstance(

@@ -1,19 +1,20 @@
 """Unboxing: a variant with one constructor becomes the tuple of its fields.
 
-This is what makes a closure free where only one lambda reaches a call.
+This is what makes a closure free where only one lambda reaches a call. A record stays, with the names of its fields.
 """
 
 from nablam.lang.core import Atom, Binding, Construct, Match, Program
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import Type, names_in, substitute, tuple_of
+from nablam.lang.show.declarations import is_written_as_record
+from nablam.lang.types import Type, Variant, names_in, substitute, tuple_of
 
 # A name stands for a type of any size. Without a limit, a chain of closures would unfold into a huge tuple type.
 LARGEST_UNBOXED = 64
 
 
 def unbox(program: Program) -> Program:
-    single = {name: variant.mentions() for name, variant in program.variants.items() if len(variant.constructors) == 1}
+    single = {name: variant.mentions() for name, variant in program.variants.items() if _may_go(variant)}
     unboxed: dict[str, Type] = {}
     for component in components(single):
         if not is_cyclic(component, single):
@@ -26,6 +27,10 @@ def unbox(program: Program) -> Program:
     rewritten = unboxer.program(program)
     variants = {name: v.map_fields(unboxer.type) for name, v in program.variants.items() if name not in unboxed}
     return Program(variants, rewritten.functions, rewritten.main)
+
+
+def _may_go(variant: Variant) -> bool:
+    return len(variant.constructors) == 1 and not is_written_as_record(variant)
 
 
 class _Unboxer(Rewriter):

@@ -1,0 +1,32 @@
+"""Call sites: inlined code keeps, in its span, the calls that led to it. Errors and the explorer show them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nablam.lang.diagnostics import Span
+
+MOST_CALLS = 12  # Of a longer chain, the middle is dropped.
+
+
+class Calls:
+    """The calls that are being inlined, innermost first."""
+
+    def __init__(self) -> None:
+        self.chain: tuple[Span, ...] = ()
+
+    @contextmanager
+    def through(self, call: Span) -> Iterator[None]:
+        """`call` has its own calls already."""
+        outer, self.chain = self.chain, (Span(*call[:3]), *call.calls)
+        yield
+        self.chain = outer
+
+    def of(self, span: Span) -> Span:
+        if not self.chain:
+            return span
+        # Library code has the place of its call, which need not be said twice.
+        last = span.calls[-1] if span.calls else span
+        calls = span.calls + self.chain[last[:3] == self.chain[0][:3] :]
+        if len(calls) > MOST_CALLS:
+            calls = calls[: MOST_CALLS // 2] + calls[-MOST_CALLS // 2 :]
+        return Span(span.source, span.start, span.end, calls)
