@@ -5,7 +5,16 @@ from typing import Any
 import click
 
 from nablam.cli.endings import stop
-from nablam.cli.options import Job, load, max_depth_option, pipeline_options, print_counts, pure_option, warned
+from nablam.cli.options import (
+    Job,
+    load,
+    max_depth_option,
+    pipeline_options,
+    print_counts,
+    pure_option,
+    steps_option,
+    warned,
+)
 from nablam.driver import Misuse
 from nablam.driver.backends import run_on
 from nablam.lang.diagnostics import Source
@@ -48,14 +57,15 @@ def check(file: str) -> None:
 @click.command()
 @click.argument("file")
 @click.argument("arguments", nargs=-1)
+@steps_option
 @pipeline_options
-def verify(file: str, arguments: tuple[str, ...], **options: Any) -> None:
+def verify(file: str, arguments: tuple[str, ...], steps: bool, **options: Any) -> None:
     """Check that every stage of FILE gives the same output."""
     from nablam.cli.verify import verify
 
     job = Job(**options)
-    counts, steps = job.counts(), job.steps(load(file))
-    for name, fault in verify(steps, [file, *arguments], job.max_depth, job.backend, job.trap_nan, counts):
+    counts, stages = job.counts(), job.steps(load(file), steps)
+    for name, fault in verify(stages, [file, *arguments], job.max_depth, job.backend, job.trap_nan, counts):
         if fault:
             stop(1, f"the stage `{name}` differs: {fault}")
         click.echo(f"{name}: ok")

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nablam.cli.options import Job, load, pipeline_options, print_counts
+from nablam.cli.options import Job, load, pipeline_options, print_counts, steps_option
 from nablam.driver import Misuse
 from nablam.driver.backends import C
 from nablam.terminal.report import in_colour
@@ -21,9 +21,18 @@ from nablam.terminal.report import in_colour
 @click.option("--diff", is_flag=True, help="Print what each pass changed.")
 @click.option("--json", is_flag=True, help="Print the stages as JSON.")
 @click.option("--html", metavar="OUT", help="Write the pass explorer, a page that works offline.")
+@steps_option
 @pipeline_options
 def dump(
-    file: str, after: str | None, only: str | None, names: bool, diff: bool, json: bool, html: str | None, **rest: Any
+    file: str,
+    after: str | None,
+    only: str | None,
+    names: bool,
+    diff: bool,
+    json: bool,
+    html: str | None,
+    steps: bool,
+    **rest: Any,
 ) -> None:
     """Print FILE after every stage."""
     from nablam.dumps import text
@@ -37,7 +46,7 @@ def dump(
     job = job._replace(backend=C) if in_c else job._replace(until=after or job.until)
     if only and after == C:
         raise Misuse("--only cannot select from the C source")
-    views = views_of(typed, job.steps(typed), only)
+    views = views_of(typed, job.steps(typed, steps or html is not None or "/" in job.until), only)
     views = ending_in_c(views) if in_c and not only else views
     if after and not names and html is None:
         views = list(views)[-2 if diff else -1 :]

@@ -19,6 +19,7 @@ from nablam.terminal.report import report
 Command = Callable[..., None]
 
 pure_option = click.option("--pure", is_flag=True, help="End with the passes oneref and store, which remove every ref.")
+steps_option = click.option("--steps", is_flag=True, help="Take in the steps of the pass ad.")
 max_depth_option = click.option(
     "--max-depth", type=click.IntRange(1), default=MAX_DEPTH, metavar="N", help="The recursion limit."
 )
@@ -53,15 +54,16 @@ class Job(NamedTuple):
     stats: bool
     max_depth: int
 
-    def steps(self, typed: Typed) -> Iterator[Step]:
+    def steps(self, typed: Typed, inner: bool = False) -> Iterator[Step]:
+        """With `inner`, the steps of a pass come before its stage."""
         options = Options(self.ad, self.pure, self.trap_nan)
         until = driver.FINAL if self.until == self.backend == C else self.until
         if self.passes is None and not self.plugin:
-            return driver.up_to(stages(typed, options), until)
+            return driver.up_to(stages(typed, options, steps=inner), until)
         from nablam.driver.plugins import own_stages
 
         names = None if self.passes is None else self.passes.replace(",", " ").split()
-        return driver.up_to(own_stages(typed, options, names, self.plugin), until)
+        return driver.up_to(own_stages(typed, options, names, self.plugin, inner), until)
 
     def counts(self) -> Counter[str] | None:
         return Counter(float_ops=0, refs=0, peak_depth=0) if self.stats else None

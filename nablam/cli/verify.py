@@ -90,7 +90,7 @@ def verify(
         yield step.name, fault
         if fault:
             return
-        last = step
+        last = step if step.runs else last
     if backend == C and last and reference:
         with working(f"checking {C}"):
             fault = difference(run(last.program, C), reference)
@@ -100,7 +100,8 @@ def verify(
 def _fault(step: Step, run: Callable[[Stage], Outcome], reference: Outcome) -> str | None:
     try:
         check_step(step)
-        return difference(run(check_source(Source(f"<{step.name}>", dump(step)))), reference)
+        text = dump(step)
+        return difference(run(check_source(Source(f"<{step.name}>", text))), reference) if step.runs else None
     except CompilerBug as bug:
         return str(bug)
     except Error as error:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from nablam.lang.core import Program
 from nablam.lang.infer.typed import Typed
 from nablam.lang.show.listing import show_program
+from nablam.lang.show.naming import ACTIVE
 from nablam.passes.pipeline import Options, Step, stages
 
 FINAL = "final"
@@ -66,10 +67,17 @@ def compile_until(typed: Typed, options: Options, until: str = FINAL) -> Step:
     return last
 
 
+def notes(step: Step) -> tuple[str, ...]:
+    """What the stage's pass has to say."""
+    if not isinstance(step.program, Program):
+        return ()
+    legend = f"A name with {ACTIVE} holds a float that depends on the input of a derivative call."
+    return (*step.program.notes, legend) if step.program.active else step.program.notes
+
+
 def heading(step: Step) -> str:
-    """The stage's name, and what its pass has to say. A file's name in that must not end the comment."""
-    notes = step.program.notes if isinstance(step.program, Program) else ()
-    return "\n".join([f"(* ==== {step.name} ==== *)", *[f"(* {note.replace('*', '∗')} *)" for note in notes]])
+    """The stage's name and its notes. A file's name in those must not end the comment."""
+    return "\n".join([f"(* ==== {step.name} ==== *)", *[f"(* {note.replace('*', '∗')} *)" for note in notes(step)]])
 
 
 def is_flat(step: Step) -> bool:

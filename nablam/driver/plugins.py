@@ -44,11 +44,13 @@ def _execute(file: str) -> ModuleType:
     return module
 
 
-def own_stages(typed: Typed, options: Options, names: Sequence[str] | None, files: Sequence[str]) -> Iterator[Step]:
+def own_stages(
+    typed: Typed, options: Options, names: Sequence[str] | None, files: Sequence[str], inner: bool
+) -> Iterator[Step]:
     """The passes named, or without names the usual ones and then those of the files. Each result is checked."""
     passes = load(files)
     if names is None:
-        for step in stages(typed, options):
+        for step in stages(typed, options, steps=inner):
             yield step
     else:
         known = {each.name: each for each in (*PIPELINE, *passes)}

@@ -1,12 +1,13 @@
 """The stage `c`, the one that is not Nablam."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nablam.driver.backends import C, c_source
 from nablam.dumps.views import View
 from nablam.lang.show.layout import Line
+from nablam.lang.show.listing import Section
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -24,16 +25,23 @@ class CView(View):
         return f"/* ==== {C} ==== */"
 
     @property
+    def about(self) -> str:
+        return "The last stage as C source, with counted references."
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return ()
 
     @cached_property
-    def lines(self) -> list[Line]:
+    def sections(self) -> list[Section]:
+        return []
+
+    def lines_of(self, parts: Sequence[Section]) -> list[Line]:
         return [Line(text) for text in c_source(self.step.program).rstrip("\n").split("\n")]
 
     @cached_property
-    def baseline(self) -> list[Line]:
-        return self.lines
+    def baseline(self) -> list[Section]:
+        return self.sections
 
 
 def ending_in_c(views: Iterable[View]) -> Iterator[View]:

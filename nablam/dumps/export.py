@@ -11,8 +11,11 @@ from nablam.dumps.c_stage import CView
 from nablam.dumps.views import Selection, View
 from nablam.lang import core as c
 from nablam.lang.diagnostics import Source, Span
+from nablam.lang.forms import forms
 from nablam.lang.show.layout import text_of
 from nablam.lang.types import Type, Variant
+from nablam.passes.lift import lift_lambdas
+from nablam.passes.loops.recursion import loops_to_functions
 
 VERSION = 1
 
@@ -25,10 +28,17 @@ def to_json(sources: Sequence[Source], views: Sequence[View]) -> str:
         program = view.step.program
         ir = None
         if isinstance(program, c.Program) and not isinstance(view, CView):
-            ir = _Exporter(sources).program(program, view.only)
+            ir = _Exporter(sources).program(program if "/" in view.name else _without_states(program), view.only)
         stages.append({"name": view.name, "notes": view.notes, "text": text_of(view.lines), "ir": ir})
     files = [{"name": source.name, "text": source.text} for source in sources]
     return json.dumps({"format": "nablam-stages", "version": VERSION, "sources": files, "stages": stages})
+
+
+def _without_states(program: c.Program) -> c.Program:
+    """Version 1 has no loop that carries values, so each becomes a function that calls itself."""
+    loops = {b for b in c.walk(*program.bodies) if isinstance(b.operator, c.Loop) and len(b.arguments) > 2}
+    lowered = loops_to_functions(program, loops)
+    return lift_lambdas(lowered) if loops and "local function" not in forms(program) else lowered
 
 
 def _type(type_: Type) -> str | list[Any]:
@@ -61,7 +71,12 @@ class _Exporter:
 
     def variant(self, name: str, variant: Variant) -> Json:
         constructors = [
-            {"name": each.name, "fields": list(map(_type, each.fields)), "span": self.span(each.origin)}
+            {
+                "name": each.name,
+                "fields": list(map(_type, each.fields)),
+                "labels": each.labels,
+                "span": self.span(each.origin),
+            }
             for each in variant.constructors
         ]
         return {"name": name, "parameters": variant.parameters, "constructors": constructors}
@@ -99,9 +114,10 @@ class _Exporter:
                 details = {"functions": [self.signature(function) for function in functions]}
             case _:
                 details = asdict(operator)
+        stateless = isinstance(operator, c.Loop) and len(binding.arguments) == 2
         return {
             "target": self.variable(binding.target),
-            "operator": {"kind": type(operator).__name__, **details},
+            "operator": {"kind": "For" if stateless else type(operator).__name__, **details},
             "arguments": [self.atom(argument) for argument in binding.arguments],
             "blocks": [self.block(block) for block in binding.blocks],
             "span": self.span(binding.span),

@@ -30,7 +30,7 @@ def changes(views: Iterable[View], colour: bool) -> Iterator[str]:
         if isinstance(after, CView):
             yield from whole([after], colour)
             continue
-        old, new = [line.text for line in before.baseline], [line.text for line in after.lines]
+        old, new = [line.text for line in before.lines_of(before.baseline)], [line.text for line in after.lines]
         lines = list(unified_diff(old, new, before.name, after.name, lineterm="")) or ["(* no change *)"]
         if colour:
             lines = [click.style(line, fg=_COLOURS[line[0]]) if line[0] in _COLOURS else line for line in lines]

@@ -6,9 +6,8 @@ from functools import cached_property
 
 from attrs import frozen
 
-from nablam.driver import Misuse, heading, is_flat
-from nablam.lang.core import Program
-from nablam.lang.diagnostics import Source, Span
+from nablam.driver import Misuse, heading, is_flat, notes
+from nablam.lang.diagnostics import NOWHERE, Source, Span
 from nablam.lang.infer.typed import Typed
 from nablam.lang.parse import syntax as s
 from nablam.lang.show.layout import Line
@@ -43,6 +42,7 @@ class Selection:
 @frozen(slots=False)
 class View:
     step: Step
+    written: Sequence[s.Item] = ()
     only: Selection | None = None
 
     @property
@@ -54,38 +54,62 @@ class View:
         return heading(self.step)
 
     @property
+    def about(self) -> str:
+        """What the pass does."""
+        return self.step.made_by.about if self.step.made_by else "The program as written, less comments."
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        return self.step.program.notes if isinstance(self.step.program, Program) else ()
+        return notes(self.step)
 
     @cached_property
     def sections(self) -> list[Section]:
-        return sections(self.step.program, is_flat(self.step))
+        return _with_types_placed(sections(self.step.program, is_flat(self.step)), self.written)
 
     @cached_property
     def lines(self) -> list[Line]:
-        return self._select(self.sections)
+        return self.lines_of(self.sections)
 
     @cached_property
-    def baseline(self) -> list[Line]:
-        """The lines to compare a later stage with. That has its temporaries folded, which is no work of a pass."""
-        return self._select(sections(self.step.program)) if is_flat(self.step) else self.lines
+    def baseline(self) -> list[Section]:
+        """What to compare a later stage with. That has its temporaries folded, which is no work of a pass."""
+        return _with_types_placed(sections(self.step.program), self.written) if is_flat(self.step) else self.sections
 
-    def _select(self, parts: Sequence[Section]) -> list[Line]:
+    def lines_of(self, parts: Sequence[Section]) -> list[Line]:
         return self.only.lines(parts) if self.only else lines_of(parts)
 
 
 def views_of(typed: Typed, steps: Iterable[Step], name: str | None = None) -> Iterable[View]:
     """Each stage, whole or cut down to the definition `name`, which may also be one that a pass has made."""
     if name is None:
-        return map(View, steps)
+        return (View(step, typed.written) for step in steps)
     bindings = [binding for item in typed.written if isinstance(item, s.Let) for binding in item.bindings]
     only = Selection(name, tuple(binding.span for binding in bindings if name in _bound(binding)))
-    views = [View(step, only) for step in steps]
+    views = [View(step, typed.written, only) for step in steps]
     if not only.places and not any(only.owns(part) for view in reversed(views) for part in view.sections):
         names = {each for view in views for part in view.sections for each in _defined(part.item)}
         guess = "".join(f"; did you mean `{close}`?" for close in get_close_matches(name, sorted(names), 1))
         raise Misuse(f"no stage defines `{name}` at the top level{guess}")
     return views
+
+
+def _with_types_placed(sections: Sequence[Section], written: Sequence[s.Item]) -> list[Section]:
+    """A type comes from the user's declaration whose name it has in its own, or else from its lambdas."""
+    declared = {
+        d.name: d.span for item in s.descendants(*written) if isinstance(item, s.TypeGroup) for d in item.definitions
+    }
+    raised = [item.span for item in s.descendants(*written) if isinstance(item, s.Exceptions)]
+
+    def placed(section: Section) -> Section:
+        if not isinstance(section.item, s.TypeGroup | s.Exceptions) or section.item.span is not NOWHERE:
+            return section
+        own = [d.name for d in section.item.definitions] if isinstance(section.item, s.TypeGroup) else ["exn"]
+        lambdas = [span for line in section.lines for span in line.spans if not span.source.builtin]
+        spans = lambdas or [span for name, span in declared.items() if any(f"_{name}_" in f"_{each}_" for each in own)]
+        first = Line(section.lines[0].text, tuple(spans or raised * ("exn" in own)))
+        return section._replace(lines=[first, *section.lines[1:]])
+
+    return list(map(placed, sections))
 
 
 def user_sources(typed: Typed) -> list[Source]:

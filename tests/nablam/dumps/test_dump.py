@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 
 def defined(text):
@@ -49,3 +50,15 @@ def test_every_run_gives_the_same_text(command):
     environment = os.environ | {"PYTHONHASHSEED": "1"}
     other = subprocess.run([sys.executable, "-m", "nablam", *words], capture_output=True, text=True, env=environment)
     assert other.stdout == command(*words).out != ""
+
+
+def test_the_steps_of_ad_have_their_active_floats_marked(command):
+    Path("steps.nab").write_text(
+        "let n = float (Array.length Sys.argv)\nlet () = print (grad (fun w -> w * w * n) 3.0)"
+    )
+    assert not any("/" in name for name in command("dump", "steps.nab", "--list").out.split())
+    names = command("dump", "steps.nab", "--list", "--steps").out.split()
+    assert names.index("simplify") < names.index("ad/vjp/expand") < names.index("ad/vjp/reverse") < names.index("ad")
+    marked = set(re.findall(r"•(\w+)", command("dump", "steps.nab", "--after", "ad/vjp/copy").out))
+    assert "w" in marked and "n" not in marked
+    assert command("verify", "steps.nab", "--steps").out.splitlines() == [f"{name}: ok" for name in names]

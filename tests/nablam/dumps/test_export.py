@@ -61,3 +61,10 @@ def test_the_document(command):
 def test_floats_that_json_lacks_are_spelt(command):
     Path("odd.nab").write_text("for i = 1 to 2 do print (float i * (1.0 / 0.0)) done")
     assert '{"const": "inf", "type": "float"}' in json.dumps(exported(command, "odd.nab", "--after", "final"))
+
+
+def test_version_1_has_no_loop_that_carries_values(command):
+    Path("loop.nab").write_text("print (for i = 1 to Array.length Sys.argv with total = 0 do total + i done)")
+    stages = exported(command, "loop.nab")["stages"]
+    assert " with total = 0 do" in stages[-1]["text"]
+    assert '"Loop"' not in json.dumps(stages) and '"Define"' not in json.dumps(stages[-1])
