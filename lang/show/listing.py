@@ -139,6 +139,12 @@ def _annotated(lets: Sequence[s.Let], variants: Variants, aliases: Mapping[Type,
                 unclear and node.span is not NOWHERE and is_unclear(node.type)
             ):
                 return typed(node)
+            case s.Binding(pattern) if unclear and any(isinstance(part, s.Record) for part in s.descendants(pattern)):
+                return (
+                    evolve(node, pattern=s.Annotated(pattern, short(node.value.type)))
+                    if is_unclear(node.value.type)
+                    else node
+                )
             case s.Lambda(parameters):
                 return evolve(node, parameters=tuple(map(typed, parameters)))
             case s.Binding(s.Name(), s.Lambda(_, body) as function):

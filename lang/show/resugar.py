@@ -168,6 +168,14 @@ class _Writer:
         variant = None if index is None else self.variants[binding.arguments[0].type.name]
         return variant.constructors[0].labels[index or 0] if variant and is_written_as_record(variant) else ""
 
+    def as_field(self, match: c.Binding) -> c.Binding | None:
+        """A match on a record that uses one field, as the taking of that field."""
+        fields = match.blocks[0].parameters
+        used = [field for field in fields if self.uses[field]]
+        if len(used) == 1 and is_written_as_record(self.variants[match.arguments[0].type.name]):
+            return evolve(match, target=used[0], blocks=(c.Block(fields, (), used[0]),))
+        return None
+
     def captures(self, type_: Type, tag: int | None) -> Sequence[str]:
         """Stems for the fields of a constructor."""
         if tag is None:
@@ -206,6 +214,7 @@ class _Writer:
         for binding in block.bindings:
             bindings.append(binding)
             if self.only_unpacks(binding):
+                bindings[-1] = self.as_field(binding) or binding
                 (inner,), target = binding.blocks, binding.target
                 result = self.aliases[target] = self.splice(inner, bindings)
                 if isinstance(result, c.Var) and result.type != UNIT:
