@@ -57,6 +57,10 @@ def power(a: float, b: float) -> float:
         return math.copysign(math.inf, a) if b % 2 == 1 else math.inf
 
 
+def fmod(a: float, b: float) -> float:
+    return math.fmod(a, b) if b and not math.isinf(a) else math.nan
+
+
 def times(a: float, b: float) -> float:
     product = a * b
     return product if product == product or (a and b) else 0.0

@@ -75,6 +75,7 @@ ROWS = [
     _binary("*.", operator.mul, "b", "a", "mul", c="{0} * {1}"),
     _binary("/.", a.divide, "1.0 / b", "-y / b", "div", c="{0} / {1}"),
     _binary("**", a.power, _BY_BASE, "times y (log a)", "pow", c="pow({0}, {1})"),
+    _binary("mod_float", a.fmod, "1.0", "-(floor (0.5 + (a - y) / b))", "remainder", c="__builtin_fmod({0}, {1})"),
     _binary("times", a.times, "b", "a"),
     _binary("min.", a.smaller, _share("a", ">", "b"), _share("b", ">", "a"), "min", c="smaller({0}, {1})"),
     _binary("max.", a.larger, _share("a", "<", "b"), _share("b", "<", "a"), "max", c="larger({0}, {1})"),

@@ -23,7 +23,7 @@ Series = str | float  # An operand of the primitive or a term, by name, or a con
 
 
 class Term(NamedTuple):
-    """A slope that is None branches on values, so it is a constant: what the table gives there."""
+    """A slope that is None branches on values or rounds them, so it is a constant: what the table gives there."""
 
     row: Primitive
     operands: tuple[Series, ...]
@@ -55,8 +55,10 @@ def recurrence(name: str) -> Mapping[str, Term]:
                 return value
             case s.Name(variable):
                 return scope[variable]
-            case s.Apply(function, arguments):
+            case s.Apply(function, arguments) if row_of(function).partials:
                 operands = [series(argument, scope) for argument in arguments]
+                if None in operands:
+                    return None
                 term = Term(row_of(function), tuple([operand for operand in operands if operand is not None]))
                 if term not in names:
                     names[term] = f"{term.row.noun or term.row.name}_{len(names)}"

@@ -4,6 +4,7 @@ import math
 import random
 import re
 import sys
+from fractions import Fraction
 from functools import cache
 
 import mpmath
@@ -52,6 +53,11 @@ def atan2_form(a, b):
 def power_form(a, b):
     y, by_b = a**b, log(a) if a > 0 else mpmath.nan
     return y, b * y / a, y * by_b, b * (b - 1) * y / a**2, y / a * (1 + b * by_b), y * by_b**2
+
+
+def remainder_form(a, b):
+    whole = int(Fraction(float(a)) / Fraction(float(b)))
+    return mpf(float(Fraction(float(a)) - whole * Fraction(float(b)))), 1, -mpf(whole), 0, 0, 0
 
 
 def logsumexp_form(a, b):
@@ -115,6 +121,7 @@ BINARY = {
     "a /. b": lambda a, b: (a / b, 1 / b, -a / b**2, 0, -1 / b**2, 2 * a / b**3),
     "min a b": lambda a, b: (min(a, b), (1 + sign(b - a)) / 2, (1 + sign(a - b)) / 2, 0, 0, 0),
     "max a b": lambda a, b: (max(a, b), (1 + sign(a - b)) / 2, (1 + sign(b - a)) / 2, 0, 0, 0),
+    "mod_float a b": remainder_form,
     "a ** b": power_form,
     "hypot a b": hypot_form,
     "atan2 a b": atan2_form,
