@@ -130,6 +130,8 @@ class _Checker:
             case c.Try():
                 value = blocks[0][1] if blocks else UNIT
                 return not types and blocks == [((), value), ((value,), result), ((Type("exn"),), result)]
+            case c.Region("#keep"):
+                return result.name == "->" and blocks == [(result.arguments[:1], UNIT), ((), result.arguments[1])]
             case c.Region(name):
                 if name in ("#track", "#adjoint"):
                     return types == [result] == [array_of(FLOAT)] and blocks == [((), result)]

@@ -9,7 +9,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 
 from attrs import field, frozen
 
-from nablam.lang.diagnostics import NOWHERE, Span
+from nablam.lang.diagnostics import NOWHERE, Notice, Span
 from nablam.lang.graphs import reachable
 from nablam.lang.types import BOOL, FLOAT, INT, STRING, UNIT, Type, Variants, arrow, used_variants
 
@@ -176,13 +176,16 @@ class Region:
     `#run` is a forward pass, and then what that has put off by `#defer`, last first. `#plain` is code that the
     derivative call does not differentiate. So are `#track` and `#adjoint`, which also promise that their value is
     their argument, an array of floats, with the marker of that name applied to each item.
+
+    `#keep` ends a `#run`, and gives its backward pass as a function in place of running it. It has two blocks of plain
+    code: one takes the function's argument before that pass, and the other gives its result afterwards.
     """
 
     name: str
 
     @property
     def is_plain(self) -> bool:
-        return self.name not in ("#run", "#defer")
+        return self.name not in ("#run", "#defer", "#keep")
 
 
 Operator = (
@@ -216,8 +219,9 @@ class Block:
 class Program:
     """Closed functions and a main block. Only the REPL gives `main` parameters: the values of earlier entries.
 
-    `notes` are what the pass that made the program has to say about it, in its dump. Between the steps of `ad`,
-    `active` has the variables that hold a float which depends on the input of a derivative call.
+    `notes` are what the pass that made the program has to say about it in its dump, and `warnings` what it must tell
+    whoever runs it. Between the steps of `ad`, `active` has the variables that hold a float which depends on the input
+    of a derivative call.
     """
 
     variants: Variants
@@ -225,6 +229,7 @@ class Program:
     main: Block
     notes: tuple[str, ...] = ()
     active: Collection[Var] = ()
+    warnings: tuple[Notice, ...] = ()
 
     @property
     def bodies(self) -> list[Block]:

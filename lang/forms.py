@@ -31,7 +31,7 @@ def forms(program: c.Program) -> set[str]:
         "exception": has_exceptions(program),
         "local function": any(isinstance(binding.operator, c.Define) for binding in c.walk(*program.bodies)),
         "function value": any(map(holding(program.variants, "->"), types)),
-        "derivative": bool(primitives & BARRIERS),
+        "derivative": bool(primitives & BARRIERS) or any(map(holding(program.variants, "_tape"), types)),
         "marker": any(map(is_marker, c.walk(*program.bodies))),
         "cell besides the store": written_arrays or not _has_only_a_store(program, types),
         "ref": any(map(holding(program.variants, "ref"), types)),

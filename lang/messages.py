@@ -33,12 +33,22 @@ _DIFFER = " differ in their number of floats: "
 TANGENT = ("the tangent and the input" + _DIFFER, "; give the tangent the shape of the input")
 COTANGENT = ("the cotangent and the result" + _DIFFER, "; give the cotangent the shape of the result")
 RULE = ("the rule's result and its `x`" + _DIFFER, "; return a derivative with the shape of `x`")
+FORWARD_RULE = ("the rule's result and its `y`" + _DIFFER, "; return a change with the shape of `y`")
 
 HIGHEST_ORDER = 1000  # Soon after this, a binomial coefficient is too large for a float.
 ORDER = f"give `derivatives` an order from 0 to {HIGHEST_ORDER}, not "
 
 CAPTURED = (
-    "the function of this `custom_vjp` or `fixed_point` captures a value that is being differentiated; "
+    "the function of this custom rule or `fixed_point` captures a value that is being differentiated; "
     "pass it in `x`, the last argument, or make it a constant with `stop_gradient`"
 )
-NO_SERIES = "`derivatives` cannot use the rule of a `custom_vjp` or a `fixed_point`; nest `diff` instead"
+NO_SERIES = (
+    "`derivatives` cannot use the rule of a `custom_vjp`, a `custom_jvp` or a `fixed_point`; nest `diff` instead"
+)
+NOT_LINEAR = {
+    "custom_vjp": "the rule of this `custom_vjp` is not linear in `dy`, so forward mode cannot use it; "
+    "`grad`, `vjp` and `reverse_jacobian` run it as written",
+    "custom_jvp": "the rule of this `custom_jvp` is not linear in `dx`, so reverse mode cannot use it; "
+    "`diff`, `jvp` and `jacobian` run it as written",
+}
+REENTERED = "this backpropagator is called during its own backward pass"

@@ -27,7 +27,13 @@ INT, FLOAT, BOOL, STRING, UNIT = (Type(name) for name in ("int", "float", "bool"
 SCALARS = frozenset({INT, FLOAT, BOOL, STRING, UNIT})
 CHAR = Type("char")  # From `anf` on, a character is an int.
 EXN = Type("exn")  # A variant, which each `exception` extends.
-BUILTIN_ARITIES = {type_.name: 0 for type_ in (*SCALARS, CHAR)} | {"list": 1, "option": 1, "array": 1, "ref": 1}
+BUILTIN_ARITIES = {type_.name: 0 for type_ in (*SCALARS, CHAR)} | {
+    "list": 1,
+    "option": 1,
+    "array": 1,
+    "ref": 1,
+    "_tape": 2,
+}
 
 
 def tuple_of(items: Sequence[Type]) -> Type:

@@ -16,6 +16,7 @@ from nablam.lang.primitives import BARRIERS, CONTROL
 from nablam.lang.show.listing import Stage
 from nablam.passes.ad import differentiate
 from nablam.passes.ad.activity import with_active_marked
+from nablam.passes.ad.tapes import has_tapes
 from nablam.passes.cps import convert_to_cps
 from nablam.passes.defun import defunctionalize
 from nablam.passes.exceptions import exceptions_to_data
@@ -160,7 +161,7 @@ PIPELINE = [
         lambda program, options: differentiate(program, options.ad, options.trap_nan),
         needs=FIRST_ORDER,
         absent=("marker",),
-        wanted=_uses(BARRIERS),
+        wanted=lambda program, options: _uses(BARRIERS)(program, options) or has_tapes(program),
         about="Replaces the innermost derivative calls by ordinary code.",
     ),
     # After `ad`, whose own cells must go too.

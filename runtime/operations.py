@@ -1,15 +1,16 @@
 """The primitives as nodes: Python closures that read their operands from slots of a frame."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
-from nablam.lang.primitives import RULES, Primitive
+from nablam.lang.primitives import CUSTOM, RULES, Primitive
 from nablam.lang.primitives.arithmetic import wrap
 from nablam.runtime import control, host, world
 from nablam.runtime.exceptions import failure, raise_saying, sealed
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
-from nablam.runtime.reference import derivatives, tagged
+from nablam.runtime.reference import derivatives, rules, tagged
 from nablam.runtime.trap import trapping
 from nablam.runtime.values import Frame, Node, Value, items_of
 
@@ -20,8 +21,10 @@ HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int, Span], Value
     "jvp": derivatives.jvp,
     "vjp": derivatives.vjp,
     "derivatives": derivatives.derivatives,
-    "custom_vjp": derivatives.custom_vjp,
-    "checkpoint": derivatives.checkpoint,
+    "_forward": derivatives.forward,
+    "_backward": derivatives.backward,
+    "checkpoint": rules.checkpoint,
+    **{name: partial(rules.custom, name) for name in CUSTOM},
 }
 
 

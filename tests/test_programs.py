@@ -37,16 +37,17 @@ def share(names, quick):
 
 
 SLOW, NEEDS_TOWER = marked(r"\(\* slow \*\)"), marked(r"\(\* needs tower \*\)")
+NEEDS_A_TAPE = marked(r"\(\* needs a tape \*\)")
 LONG = SLOW | named("scale/")
 COMPILING = TEXTS.keys() - marked(r"error: (syntax|type)")
-DIFFERENTIATING = COMPILING & marked(r"grad|diff|vjp|jvp|jacobian|hessian|derivatives")
+DIFFERENTIATING = COMPILING & marked(r"grad|diff|vjp|jvp|jacobian|hessian|derivatives|pullback")
 STATIC = DIFFERENTIATING - NEEDS_TOWER
 
 # What is hard for any reverse mode: cells, escapes, nesting, continuations and rules.
 HARD = named(
     *["derivatives/captured_buffer", "derivatives/overwritten_cells", "derivatives/stale_values_reverse"],
     *["derivatives/perturbation_confusion", "derivatives/zero_wins", "control/shift_under_grad"],
-    *["rules/checkpoint_effects", "rules/custom_edges", "errors/"],
+    *["rules/checkpoint_effects", "rules/custom_edges", "errors/", "pullbacks/kept", "pullbacks/escaped"],
 )
 
 
@@ -61,7 +62,7 @@ def test_by_the_reference_semantics(name):
 
 
 # This differs from the default only where that would take `tower`, as it may for a custom rule.
-@share(STATIC, quick=marked("custom_vjp") - LONG)
+@share(STATIC, quick=marked("custom_vjp|custom_jvp") - LONG)
 def test_by_pullback(name):
     holds(TEXTS[name], run(TEXTS[name], ad="pullback"))
 
@@ -71,7 +72,10 @@ def test_by_ref(name):
     holds(TEXTS[name], run(TEXTS[name], ad="ref"))
 
 
-@share(STATIC - LONG, quick=HARD | named("derivatives/loop", "derivatives/three_levels", "applications/shift_reset"))
+@share(
+    STATIC - LONG - NEEDS_A_TAPE,
+    quick=HARD | named("derivatives/loop", "derivatives/three_levels", "applications/shift_reset"),
+)
 def test_by_cps(name):
     holds(TEXTS[name], run(TEXTS[name], ad="cps"))
 

@@ -67,7 +67,7 @@ class Solver:
         self.kinds: dict[str, Kind] = {}
         self.level = 0
         self.titles: dict[str, str] = {}  # What people call a declared type, where that is not its unique name.
-        self._not_data = {"->": True, "ref": True}
+        self._not_data = {"->": True, "ref": True, "_tape": True}
 
     def add_exception(self, constructor: Constructor) -> int:
         """Extend `exn`, and give the new tag."""

@@ -253,6 +253,10 @@ class _Writer:
                 return argument
         return s.Construct(variant.constructors[tag].name, argument, tag)
 
+    def thunk(self, block: c.Block) -> s.Term:
+        parameters, body = self.scope(block, ["x"] * len(block.parameters))
+        return s.Lambda(tuple(parameters) or (s.Literal(None),), body)
+
     def term(self, binding: c.Binding) -> s.Term:
         return evolve(self.operation(binding), span=binding.span, type=binding.target.type)
 
@@ -296,7 +300,7 @@ class _Writer:
                 )
                 return s.For(index, arguments[0], arguments[1], step, body, state, start)
             case c.Region(name):
-                return s.Apply(s.Name(name), (*arguments, s.Lambda((s.Literal(None),), self.block(blocks[0]))))
+                return s.Apply(s.Name(name), (*arguments, *map(self.thunk, blocks)))
             case c.Try():
                 body, returns = (
                     self.block(blocks[0]),

@@ -72,7 +72,8 @@ def notes(step: Step) -> tuple[str, ...]:
     if not isinstance(step.program, Program):
         return ()
     legend = f"A name with {ACTIVE} holds a float that depends on the input of a derivative call."
-    return (*step.program.notes, legend) if step.program.active else step.program.notes
+    said = (*step.program.notes, *[f"{warning.span}: {warning.message}." for warning in step.warnings])
+    return (*said, legend) if step.program.active else said
 
 
 def heading(step: Step) -> str:

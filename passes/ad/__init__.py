@@ -13,14 +13,14 @@ reach, and `activity` finds the floats that depend on them. `widen` gives those 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from attrs import define, evolve, field
+from attrs import define, evolve
 
 from nablam.lang.core import Binding, Prim, Program
-from nablam.lang.diagnostics import Error
+from nablam.lang.diagnostics import Error, Notice
 from nablam.lang.primitives import DERIVATIVES
 from nablam.passes.ad.activity import analyse, entries_of, isolate_boundaries, may_need_isolation
-from nablam.passes.ad.boundary import expand_calls
-from nablam.passes.ad.effects import obstacles
+from nablam.passes.ad.boundary import MODES, REVERSE, expand_calls
+from nablam.passes.ad.effects import Recomputation, recomputations
 from nablam.passes.ad.erase import erase_rules
 from nablam.passes.ad.inside import Verdict, copy_inside, survey
 from nablam.passes.ad.pullback.prepare import count_loops, inline_calls, outline_deep_code
@@ -34,10 +34,6 @@ from nablam.passes.loops.promote import has_local_refs, promote_refs
 
 STRATEGIES = ("auto", "pullback", "ref", "cps", "tower")
 
-# Reverse mode comes last, because the closures that it leaves would blur the analysis of the others.
-MODES = ("jvp", "derivatives", "vjp")
-
-
 Steps = Iterator[tuple[str, str, Program]]  # The name of each, what it does, and the program after it.
 _ERASE = "erase", "Makes a rule or checkpoint that no derivative call is left to use a plain call."
 
@@ -49,7 +45,9 @@ class Job:
     mode: str
     strategy: Strategy | None
     may_give_up: bool
-    notes: list[str] = field(factory=list)
+    per_place: bool
+    notes: list[str]
+    warnings: list[Notice]
 
 
 class Step(NamedTuple):
@@ -67,11 +65,14 @@ def _copy(program: Program, job: Job) -> Program:
     verdicts = survey(program, job.mode)
     for rule, verdict in verdicts.items():
         if verdict is Verdict.MAY_CAPTURE and job.may_give_up:
-            raise _NeedsTower(f"the `custom_vjp` at {rule.span} may capture an active value")
-    found = obstacles(program, entries_of(program)) if job.mode == "vjp" and verdicts else {}
-    job.notes += _notes({site: why for site, why in found.items() if verdicts.get(site) is Verdict.ACTIVE})
-    suffix = job.strategy.suffix if job.strategy else ""
-    return copy_inside(program, job.mode, suffix, verdicts, {site for site in found if not found[site]})
+            raise _NeedsTower(f"the custom rule at {rule.span} may capture an active value")
+    found = recomputations(program, entries_of(program)) if job.mode in REVERSE and verdicts else {}
+    job.warnings += _warnings({site: how for site, how in found.items() if verdicts.get(site) is Verdict.ACTIVE})
+    program = copy_inside(program, job.mode, job.strategy.suffix if job.strategy else "", verdicts, found)
+    if job.mode == "_forward" and not job.strategy and analyse(program).leaves_floats_behind():
+        job.strategy = Strategy(program.variants, "kept", "taped", job.per_place)
+        job.notes.append("This is `ref`, since a call of `pullback` may store active floats outside itself.")
+    return program
 
 
 def _widen(program: Program, job: Job) -> Program:
@@ -154,39 +155,43 @@ def _statically(nesting: Nesting, strategy: str, per_place: bool) -> Steps:
         message = f"this derivative call can reach itself, so `--ad {strategy}` cannot transform it"
         raise Error("derivative", message, recursive.span, "use `--ad tower` or `--ad auto`")
     nesting.refuse_explosion()
-    innermost, notes = nesting.levels[0], list[str]()
+    innermost, notes, warnings = nesting.innermost(), list[str](), list[Notice]()
+    if strategy == "cps" and innermost[0].operator == Prim("_forward"):
+        message = "`--ad cps` keeps no tape, so it has no backpropagator for `pullback` or `reverse_jacobian`"
+        raise Error("derivative", message, innermost[0].span, "use another strategy, or `vjp` or `jacobian`")
     program = nesting.choose(innermost)
     yield "choose", "Marks the derivative calls in which no other runs.", program
     for mode in [mode for mode in MODES if any(call.operator == Prim(mode) for call in innermost)]:
-        job = Job(mode, _strategy(program, mode, strategy, per_place), strategy == "auto", notes)
+        job = Job(mode, _strategy(program, mode, strategy, per_place), strategy == "auto", per_place, notes, warnings)
         for step in STEPS:
             if step.wanted(program, job):
                 program = step.run(program, job)
-                yield f"{mode}/{step.name}", step.about, program
-    yield *_ERASE, evolve(erase_rules(program), notes=tuple(notes))
+                yield f"{MODES[mode]}/{step.name}", step.about, program
+    yield *_ERASE, evolve(erase_rules(program), notes=tuple(notes), warnings=tuple(warnings))
 
 
 def _strategy(program: Program, mode: str, name: str, per_place: bool) -> Strategy | None:
-    if mode == "vjp" and name in ("auto", "pullback"):
-        return None
     if mode == "derivatives":
         return Taylor(program.variants, per_place)
-    file, suffix = ("forward", "dual") if mode == "jvp" else ("cps", "shifted") if name == "cps" else ("ref", "taped")
-    return Strategy(program.variants, file, suffix, per_place)
+    if name not in STRATEGIES:  # A file of the user's. The modes that it lacks are done as usual.
+        own = Strategy(program.variants, name, "active", per_place)
+        if own.defines({"jvp": "perturb", "vjp": "track", "_forward": "backpropagator"}[mode]):
+            return own
+    if mode == "jvp":
+        return Strategy(program.variants, "forward", "dual", per_place)
+    if name == "cps":
+        return Strategy(program.variants, "cps", "shifted", per_place)
+    return Strategy(program.variants, "ref" if mode == "vjp" else "kept", "taped", per_place) if name == "ref" else None
 
 
 def _by_tower(nesting: Nesting, per_place: bool, *notes: str) -> Steps:
     program = expand_calls(nesting.choose(nesting.differentiated), DERIVATIVES)
     yield "tower/expand", STEPS[0].about, program
-    found = obstacles(program, entries_of(program))
-    program = tag_floats(program, {site for site in found if not found[site]}, per_place)
-    yield (
-        "tower/tag",
-        "Makes every float a number that is tagged at run time.",
-        evolve(program, notes=(*notes, *_notes(found))),
-    )
+    found = recomputations(program, entries_of(program))
+    program = evolve(tag_floats(program, found, per_place), notes=notes, warnings=tuple(_warnings(found)))
+    yield "tower/tag", "Makes every float a number that is tagged at run time.", program
 
 
-def _notes(found: Mapping[Binding, str]) -> list[str]:
-    notes = [f"The checkpoint at {site.span} is a plain call: {why}." for site, why in found.items() if why]
-    return list(dict.fromkeys(notes))
+def _warnings(found: Mapping[Binding, Recomputation]) -> list[Notice]:
+    plain = {(site.span, how.obstacle): None for site, how in found.items() if how.obstacle}
+    return [Notice(f"this checkpoint is a plain call, and saves no memory: {why}", span) for span, why in plain]

@@ -15,16 +15,19 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Binding, Block, Function, Program
+from nablam.lang.forms import forms
 from nablam.lang.graphs import reachable, reaching
-from nablam.lang.primitives import BARRIERS, PRIMITIVES, Primitive
+from nablam.lang.primitives import BARRIERS, CUSTOM, PRIMITIVES, Primitive
 from nablam.lang.types import FLOAT, holding
 from nablam.passes.ad.boundary import ACTIVATING, CONSUMING, isolate
 from nablam.passes.analysis.flow import Flow, Shape, within
 
-_START, _PLAIN, _CUSTOM = c.Prim("#start"), c.Region("#plain"), c.Prim("custom_vjp")
-_WANT_PLAIN_FLOATS = BARRIERS - {"checkpoint"} | {
-    name for name, row in PRIMITIVES.items() if "float array" in row.signature
-}
+_START, _PLAIN = c.Prim("#start"), c.Region("#plain")
+_WANT_PLAIN_FLOATS = (
+    BARRIERS - {"checkpoint"}
+    | {"_backward"}
+    | {name for name, row in PRIMITIVES.items() if "float array" in row.signature}
+)
 
 
 def entries_of(program: Program) -> list[Function]:
@@ -37,17 +40,24 @@ def tracked(block: Block) -> Iterator[Binding]:
     pending = [block]
     while pending:
         for binding in pending.pop().bindings:
-            if binding.operator != _PLAIN:
+            if binding.operator not in (_PLAIN, c.Region("#keep")):
                 yield binding
                 pending += binding.blocks
 
 
-def inside_of(program: Program) -> dict[Function, None]:
-    """The entries and what they reach, but not the two functions of a `custom_vjp`."""
+def is_custom(binding: Binding) -> bool:
+    return isinstance(binding.operator, c.Prim) and binding.operator.name in CUSTOM
+
+
+def inside_of(program: Program, through_smooth: bool = False) -> dict[Function, None]:
+    """The entries and what they reach, but not the two functions of a custom rule."""
+
+    def skipped(rule: Binding) -> tuple[c.Atom, ...]:
+        return rule.arguments[int(through_smooth and rule.operator == c.Prim("_smooth_vjp")) : 2]
 
     def callees(function: Function) -> list[Function]:
         bindings = list(tracked(program.functions[function]))
-        ruled = {a for b in bindings if b.operator == _CUSTOM for a in b.arguments[:2]}
+        ruled = {a for b in bindings if is_custom(b) for a in skipped(b)}
         calls = [b.operator for b in bindings if b.target not in ruled]
         return [o.function for o in calls if isinstance(o, c.Call | c.Closure) and o.function in program.functions]
 
@@ -76,10 +86,10 @@ class Activity:
         return self
 
     def moves(self, functions: Collection[Function]) -> dict[Shape, list[Shape]]:
-        """Where these functions move each float. A `custom_vjp` links every input to every output."""
+        """Where these functions move each float. A custom rule links every input to every output."""
         graph = _graph(edge for function in functions for edge in self.flow.edges[function])
         for binding in (b for f in functions for b in tracked(self.program.functions[f])):
-            if binding.operator == _CUSTOM:
+            if is_custom(binding):
                 for source in self.with_floats(binding.arguments[2]):
                     graph[source] += self.with_floats(binding.target)
         return graph
@@ -95,6 +105,10 @@ class Activity:
         """What a call can leave behind: all that is in a cell which it can reach from its captures, and can write."""
         captured = within([shape for entry in self.entries for shape in self.flow.parameters(entry)])
         return within([shape for shape in captured if shape.written])
+
+    def leaves_floats_behind(self) -> bool:
+        """Whether a call may write an active float into a cell that outlives it."""
+        return any(cell in self.changed for cell in self.flow.written_by(self.entries) & self.escaping().keys())
 
     def fixed_boundaries(self) -> set[Binding]:
         """The primitives that need plain floats in some data that has become active."""
@@ -122,7 +136,9 @@ def isolate_boundaries(program: Program) -> Program:
 
 
 def with_active_marked(program: Program) -> Program:
-    """For the dump of a step."""
+    """For the dump of a step. One with no marker left must read back, so it has no marks."""
+    if "marker" not in forms(program):
+        return program
     activity = analyse(program)
     return evolve(
         program, active={v for v in c.variables(*program.bodies) if activity.flow.shape(v) in activity.changed}

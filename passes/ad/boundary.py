@@ -18,19 +18,26 @@ from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.forms import operands
 from nablam.lang.rewrite import Build
-from nablam.lang.types import FLOAT, INT, array_of, uncurry
-from nablam.passes.ad.floats import FloatWalker
+from nablam.lang.types import FLOAT, INT, array_of, arrow, uncurry
+from nablam.passes.ad.floats import FLOATS, FloatWalker
 from nablam.passes.ad.sites import function_of
+from nablam.passes.ad.tapes import open_tapes
 from nablam.passes.analysis.flow import Flow, within
 
 ACTIVATING = frozenset({"#perturb", "#track", "#variable"})
 CONSUMING = frozenset({"#tangent", "#seed", "#derivative", "#varies"})
+
+# What each primitive is called in dumps. Reverse mode comes last, because the closures that it leaves would blur the
+# analysis of the others.
+MODES = {"jvp": "jvp", "derivatives": "derivatives", "vjp": "vjp", "_forward": "pullback"}
+REVERSE = ("vjp", "_forward")
 
 Run = Callable[..., Atom]
 
 
 def expand_calls(program: Program, names: Collection[str]) -> Program:
     """Expand the chosen calls of these primitives."""
+    program = open_tapes(program) if "_forward" in names else program
     return _Expander(program, names).finish(program)
 
 
@@ -93,13 +100,23 @@ class Boundary(FloatWalker):
         return self.marked("#plain", lambda: self.map(value, partial(self.prim, name), name[1:], row), result)
 
     def seed(self, value: Atom, stock: Atom, mismatch: messages.Mismatch) -> Atom:
-        with self.supply(stock, mismatch) as take:
-            self.visit(value, lambda x: self.prim("#seed", x, take()), "seed")
-        return c.NOTHING
+        return self.beside(value, stock, mismatch, partial(self.prim, "#seed"), "seed", rebuild=False)
 
-    def perturb(self, value: Atom, tangents: Atom) -> Atom:
-        with self.supply(self.stock(tangents), messages.TANGENT) as take:
-            return self.map(value, lambda x: self.prim("#perturb", x, take()), "perturb")
+    def perturb(self, value: Atom, tangents: Atom, mismatch: messages.Mismatch = messages.TANGENT) -> Atom:
+        stock = tangents if tangents.type == FLOATS else self.stock(tangents)
+        return self.beside(value, stock, mismatch, partial(self.prim, "#perturb"), "perturb")
+
+    def check_linear(self, name: str, rule: Run, x: Atom, y: Atom) -> Atom:
+        """Fail unless the rule of the primitive `name` is linear, as far as three runs of it show."""
+
+        def result() -> Atom:
+            count = self.counter("count")
+            change = self.map(x if name == "custom_jvp" else y, lambda _: self.use("probe", run, count), "probe")
+            return self.flatten(rule(self.copy(x), self.copy(y), change))
+
+        run = Var("run", INT)
+        runs = self.emit(c.Generate(), [Const(3)], array_of(FLOATS), [self.build(result, [run])], "runs")
+        return self.use("check_linear", runs, Const(messages.NOT_LINEAR[name]))
 
 
 class _Expander(Boundary):
@@ -116,19 +133,24 @@ class _Expander(Boundary):
             return self.atom(binding.arguments[0])
         if not isinstance(operator, c.Chosen) or operator.name not in self.names:
             return super().binding(binding)
-        closure, x, second = binding.arguments
+        closure, *operands = binding.arguments
         if operator.name == "vjp" and binding.target in self.only_second:
             self.gradient_only.add(binding.target)
-        others = {"jvp": ("d_x", self.jvp), "derivatives": ("order", self.taylor)}
-        stem, body = others.get(operator.name, ("d_y", partial(self.vjp, binding)))
-        data = [Var("x", x.type), Var(stem, second.type)]
+        bodies: dict[str, tuple[str, Run]] = {
+            "jvp": ("d_x", self.jvp),
+            "vjp": ("d_y", partial(self.vjp, binding)),
+            "_forward": ("", partial(self.pullback, binding)),
+            "derivatives": ("order", self.taylor),
+        }
+        stem, body = bodies[operator.name]
+        data = [Var(name, operand.type) for name, operand in zip(("x", stem), operands, strict=False)]
 
         def entry(f: Run) -> Atom:
-            self.prim("#start", Const(operator.name == "vjp"))
+            self.prim("#start", Const(operator.name in REVERSE))
             return body(f, *data)
 
-        arguments = [*self.operand(closure)[1], self.atom(x), self.atom(second)]
-        return self.call(self.around(closure, operator.name, data, entry), *arguments, name=binding.target.name)
+        arguments = [*self.operand(closure)[1], *map(self.atom, operands)]
+        return self.call(self.around(closure, MODES[operator.name], data, entry), *arguments, name=binding.target.name)
 
     def jvp(self, f: Run, x: Atom, d_x: Atom) -> Atom:
         def forward() -> Atom:
@@ -140,16 +162,33 @@ class _Expander(Boundary):
 
     def vjp(self, call: Binding, f: Run, x: Atom, d_y: Atom) -> Atom:
         def forward() -> Atom:
-            y = f(self.copy(inputs) if overwrites else inputs)  # The inputs are needed afterwards.
+            y = f(self.own(call, inputs))
             self.marked("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
             return c.NOTHING if call.target in self.gradient_only else self.each("#primal", y)
 
-        function = self.operand(call.arguments[0])[0]
-        parts = within(self.flow.parameters(function)[-1:])
-        overwrites = self.has_array(x.type) and not self.flow.written_by([function]).isdisjoint(parts)
         inputs, stock = self.each("#track", x, "x"), self.stock(d_y)
         y, d_x = self.marked("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")
         return d_x if call.target in self.gradient_only else self.pack([y, d_x])
+
+    def pullback(self, call: Binding, f: Run, x: Atom) -> Atom:
+        def forward() -> Atom:
+            y = self.copy(f(self.own(call, inputs)))
+            value, d_y = self.each("#primal", y), Var("d_y", y.type)
+            before = self.build(lambda: self.seed(y, self.stock(d_y), messages.COTANGENT), [d_y])
+            after = self.build(lambda: self.each("#adjoint", inputs, "d_x"))
+            return self.pack(
+                [value, self.emit(c.Region("#keep"), (), arrow([y.type], x.type), [before, after], "back")]
+            )
+
+        inputs = self.each("#track", x, "x")
+        return self.marked("#run", forward)
+
+    def own(self, call: Binding, inputs: Atom) -> Atom:
+        """The inputs are needed afterwards, so a function that may overwrite them gets a copy."""
+        function = function_of(self.closures[call.arguments[0]])
+        parts = within(self.flow.parameters(function)[-1:])
+        overwrites = self.has_array(inputs.type) and not self.flow.written_by([function]).isdisjoint(parts)
+        return self.copy(inputs) if overwrites else inputs
 
     def taylor(self, f: Run, x: Atom, order: Atom) -> Atom:
         def forward() -> Atom:

@@ -1,28 +1,41 @@
 """Effect analysis: whether running the function of a `checkpoint` a second time could be noticed.
 
 A cell is *old* at a write if a checkpoint may have begun since the cell was made. Filling a new array is no obstacle,
-wherever that array goes later. A write to an old cell is one, for every checkpoint that can reach a cell like it.
+wherever that array goes later. A write to an old cell is one, for every checkpoint that can reach a cell like it,
+unless the cell is an `int ref` that the checkpoint can set back for its second run, as the state of `Random` is.
 """
 
 from collections.abc import Collection, Hashable
 from functools import cache
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
-from nablam.lang.effects import allocates, reads, writes
+from nablam.lang.effects import allocates, reads, stores_in, writes
 from nablam.lang.forms import operands
 from nablam.lang.graphs import reachable, reaching
-from nablam.lang.primitives import BARRIERS, PRIMITIVES, Effect
-from nablam.lang.types import holding, names_in
+from nablam.lang.primitives import BARRIERS, CUSTOM, PRIMITIVES, Effect
+from nablam.lang.types import INT, Type, holding, names_in, ref_of
 from nablam.passes.ad.sites import function_of
 from nablam.passes.analysis.flow import Flow, Shape, within
 
 _OLD: Hashable = "old"
 
 
-def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, str]:
-    """For each checkpoint that `roots` reach, why it cannot recompute. The text is empty if it can."""
+class Recomputation(NamedTuple):
+    """How a checkpoint runs again. With an `obstacle`, it does not.
+
+    `replays` says that int refs must be set back. `cyclic` has the types of the arrays in its result that may be inside
+    themselves.
+    """
+
+    obstacle: str
+    replays: bool = False
+    cyclic: tuple[Type, ...] = ()
+
+
+def recomputations(program: Program, roots: Collection[Function]) -> dict[Binding, Recomputation]:
+    """For each checkpoint that `roots` reach."""
     region, closures = c.reached_from(program, roots), operands(program)
     sites = {b: function_of(closures[b.arguments[0]]) for b in c.applications(["checkpoint"], *region.values())}
     if not sites:
@@ -31,23 +44,35 @@ def obstacles(program: Program, roots: Collection[Function]) -> dict[Binding, st
     late = _Ages(flow, region, sites.values()).late_writes()
     captured = within([shape for root in roots for shape in flow.parameters(root)])
     escaping = within([part for shape in flow.written_by(roots) & captured.keys() for part in shape.successors()])
+    if any(binding.operator == c.Region("#keep") for binding in c.walk(*region.values())):
+        # Any code may run before a backward pass that is kept.
+        stores = {flow.shape(write.arguments[0]): write for write in stores_in(*program.bodies)}
+        late |= {cell: write for cell, write in stores.items() if cell in captured}
 
-    def obstacle(site: Binding, f: Function) -> str:
+    def decide(site: Binding, f: Function) -> Recomputation:
         for b in c.walk(*c.reached_from(program, [f]).values()):
             name = b.operator.name if isinstance(b.operator, c.Prim) else None
             if name and name not in BARRIERS and PRIMITIVES[name].effect is Effect.WORLD:
-                return f"it does input or output at {b.span}"
+                return Recomputation(f"it does input or output at {b.span}")
         shared, names = within(flow.parameters(f)), names_in([f.result])
+        in_cells = within([part for cell in shared if is_cell(cell.type) for part in cell.successors()])
+        replayed = {cell for cell in shared if cell.type == ref_of(INT) and cell in late and cell not in in_cells}
         # The result is copied, which shows only if an array in it is one of those, or may be in it twice.
         result = within([flow.shape(site.target)])
         if names.count("array") > 1 or not program.variants.keys().isdisjoint(names):
             shared |= result
-        if write := next((late[shape] for shape in shared if shape in late), None):
-            return f"a cell that it shares is written at {write.span}"
-        outlives = any(shape.written and shape in shared and shape in escaping for shape in result)
-        return "its result may share an array that outlives the derivative call" if outlives else ""
+        if write := next((late[shape] for shape in shared if shape in late and shape not in replayed), None):
+            return Recomputation(f"a cell that it shares is written at {write.span}")
+        if any(shape.written and shape in shared and shape in escaping for shape in result):
+            return Recomputation("its result may share an array that outlives the derivative call")
+        cyclic = {shape.type: None for shape in result if shape.written and shape in within(shape.successors())}
+        return Recomputation("", bool(replayed), tuple(cyclic))
 
-    return {site: obstacle(site, f) for site, f in sites.items()}
+    return {site: decide(site, f) for site, f in sites.items()}
+
+
+def is_cell(type_: Type) -> bool:
+    return type_.name in ("ref", "array")
 
 
 class _Ages:
@@ -57,7 +82,7 @@ class _Ages:
         self.flow, self.has_cell = flow, cache(holding(flow.program.variants, "array", "ref"))
         self.checkpointing = reaching(c.applications(["checkpoint"], *region.values()), flow.run_graph(BARRIERS))
         # A rule runs in the backward pass, after every checkpoint of the forward pass.
-        closures, customs = operands(flow.program), c.applications(["custom_vjp"], *region.values())
+        closures, customs = operands(flow.program), c.applications(CUSTOM, *region.values())
         late = [*checkpointed, *[function_of(closures[custom.arguments[1]]) for custom in customs]]
         self.moves: dict[Hashable, list[Hashable]] = {_OLD: [p for f in late for p in region[f].parameters]}
         self.writes: list[tuple[Hashable, Binding]] = []

@@ -1,15 +1,17 @@
-"""Once no derivative call is left for them to steer, `custom_vjp` and `checkpoint` are plain calls."""
+"""Once no derivative call is left for them to steer, custom rules and checkpoints are plain calls."""
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Program
 from nablam.lang.primitives import DERIVATIVES, RULES
 from nablam.lang.types import holding
 from nablam.passes.ad.boundary import Boundary
+from nablam.passes.ad.tapes import open_tapes
 
 
 def erase_rules(program: Program) -> Program:
     """A checkpoint also goes if a strategy has put refs into its data, since it takes only data."""
     finished, has_ref = DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)), holding(program.variants, "ref")
+    program = open_tapes(program) if finished else program
     rules = c.applications(RULES, *program.bodies)
     erased = {binding for binding in rules if finished or has_ref(binding.arguments[0].type)}
     return _Eraser(program, erased).finish(program) if erased else program

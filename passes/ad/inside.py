@@ -1,4 +1,4 @@
-"""Give derivative calls their own copy of the code that they reach, with `custom_vjp` and `checkpoint` spelled out.
+"""Give derivative calls their own copy of the code that they reach, with custom rules and checkpoints spelled out.
 
     custom_vjp f rule x    becomes    let y = map #track (custom_vjp f rule (map #primal x)) in
                                       #defer (visit2 #seed x (rule x y (map #adjoint y))); y
@@ -7,11 +7,12 @@
                                       #defer (#start; #run (visit2 #seed (f x) (map #adjoint y))); y
 
 That is reverse mode. The `custom_vjp` that remains gives the value, for the derivative calls around this one.
+A mode that has only the other mode's rule transposes it, by a `vjp` that the next round removes.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
-from functools import cache
+from functools import cache, partial
 
 from attrs import evolve
 
@@ -21,30 +22,33 @@ from nablam.lang.core import NOTHING, Atom, Binding, Const, Function, Program, V
 from nablam.lang.effects import stores_in
 from nablam.lang.forms import operands
 from nablam.lang.graphs import reachable
-from nablam.lang.primitives import BARRIERS, PRIMITIVES, RULES, Primitive
+from nablam.lang.primitives import BARRIERS, CUSTOM, PRIMITIVES, RULES, Primitive
 from nablam.lang.types import UNIT, tuple_of
 from nablam.passes.ad.activity import Activity, entries_of, inside_of
-from nablam.passes.ad.boundary import Boundary, Run
+from nablam.passes.ad.boundary import REVERSE, Boundary, Run
+from nablam.passes.ad.effects import Recomputation
+from nablam.passes.ad.floats import FLOATS
+from nablam.passes.ad.replay import refuse_cycles, snapshot
 from nablam.passes.ad.sites import function_of
 from nablam.passes.analysis.flow import within
 
 
 class Verdict(Enum):
-    """What reaches a `custom_vjp` or a `checkpoint`."""
+    """What reaches a custom rule or a checkpoint."""
 
     PASSIVE = auto()
     ACTIVE = auto()
-    MAY_CAPTURE = auto()  # The function of a `custom_vjp` may use an active float that is not in its `x`.
+    MAY_CAPTURE = auto()  # The function of a custom rule may use an active float that is not in its `x`.
 
 
 def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
     """A verdict on each rule that the expanded calls reach, from an analysis of a trial copy."""
-    if RULES.isdisjoint(c.primitives_in(*[program.functions[f] for f in inside_of(program)])):
+    if RULES.isdisjoint(c.primitives_in(*[program.functions[f] for f in inside_of(program, mode not in REVERSE)])):
         return {}
-    copier = _Copier(program, mode, "", {}, ())
+    copier = _Copier(program, mode, "", {}, {})
     trial = copier.finish(program)
     # With this signature nothing flows from `x` into the two functions, so what is active in them is captured.
-    activity = Activity(trial, {**PRIMITIVES, "custom_vjp": Primitive("custom_vjp", "'f -> 'r -> 'x -> 'y")})
+    activity = Activity(trial, {**PRIMITIVES, **{name: Primitive(name, "'f -> 'r -> 'x -> 'y") for name in CUSTOM}})
     flow, closures = activity.flow, operands(trial)
 
     @cache
@@ -74,7 +78,11 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
 
 
 def copy_inside(
-    program: Program, mode: str, suffix: str, verdicts: Mapping[Binding, Verdict], recomputed: Collection[Binding]
+    program: Program,
+    mode: str,
+    suffix: str,
+    verdicts: Mapping[Binding, Verdict],
+    recomputed: Mapping[Binding, Recomputation],
 ) -> Program:
     """`mode` is the primitive that the expanded calls were, and `suffix` ends the name of each copy."""
     return _Copier(program, mode, suffix, verdicts, recomputed).finish(program)
@@ -87,14 +95,14 @@ class _Copier(Boundary):
         mode: str,
         suffix: str,
         verdicts: Mapping[Binding, Verdict],
-        recomputed: Collection[Binding],
+        recomputed: Mapping[Binding, Recomputation],
     ) -> None:
         super().__init__(program)
         self.mode, self.verdicts, self.recomputed = mode, verdicts, recomputed
         entries = entries_of(program)
         self.copies = {
             f: f if f in entries else evolve(f, name=f.name.removeprefix("apply_") + (suffix and f"_{suffix}"))
-            for f in inside_of(program)
+            for f in inside_of(program, mode not in REVERSE)
         }
         self.rules: dict[Binding, Binding] = {}  # The copy of each rule that has no verdict.
 
@@ -113,11 +121,13 @@ class _Copier(Boundary):
         if not isinstance(operator, c.Prim) or operator.name not in RULES:
             return super().binding(binding)
         verdict, x = self.verdicts.get(binding), self.atom(binding.arguments[-1])
-        if operator.name == "custom_vjp" and verdict:
-            return self.custom(binding, x, verdict)
-        if operator.name == "custom_vjp":
+        if operator.name == "_smooth_vjp" and self.mode not in REVERSE:
+            return self.follow(binding.arguments[0], x, target.name)
+        if operator.name in CUSTOM and verdict:
+            return self.custom(operator.name, binding, x, verdict)
+        if operator.name in CUSTOM:
             super().binding(binding)
-        elif verdict and self.mode == "vjp":
+        elif verdict and self.mode in REVERSE:
             return self.checkpoint(binding, x, verdict)
         else:
             f, captures = self.operand(binding.arguments[0])
@@ -127,7 +137,10 @@ class _Copier(Boundary):
 
     def checkpoint(self, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
         def again(stock: Atom) -> Atom:
+            now = saved and self.marked("#plain", partial(self.use, "exchange", saved), "now")
             y = self.follow(f, x, "y")
+            if now:
+                self.marked("#plain", partial(self.use, "exchange", now))
             return self.marked("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
 
         def back() -> Atom:
@@ -138,13 +151,19 @@ class _Copier(Boundary):
         f, name = binding.arguments[0], binding.target.name
         if verdict is Verdict.PASSIVE:
             return self.marked("#plain", lambda: Boundary.binding(self, binding), name)
-        if binding not in self.recomputed:
+        if (how := self.recomputed[binding]).obstacle:
             return self.follow(f, x, name)
-        outputs = self.each("#track", self.each("#primal", self.marked("#plain", lambda: self.apply(f, x))), name)
+        saved = (
+            self.marked("#plain", lambda: snapshot(self, [*self.operand(f)[1], x]), "saved") if how.replays else None
+        )
+        y = self.marked("#plain", lambda: self.apply(f, x))
+        if how.cyclic:
+            self.marked("#plain", lambda: refuse_cycles(self, y, how.cyclic))
+        outputs = self.each("#track", self.each("#primal", y), name)
         self.marked("#defer", back)
         return self.copy(outputs)
 
-    def custom(self, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
+    def custom(self, name: str, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
         def value() -> Atom:
             return self.emit(binding.operator, [self.atom(f), self.atom(rule), values], binding.target.type)
 
@@ -163,28 +182,35 @@ class _Copier(Boundary):
             refuse(messages.CAPTURED + ". If it only seems to, use `--ad tower`, which checks as it runs")
         if verdict is not Verdict.ACTIVE or self.mode == "derivatives":
             return y
-        return self.pull(rule, x, values, y) if self.mode == "vjp" else self.push(rule, x, values, y)
+        if self.mode in REVERSE:
+            return self.pull(name, rule, x, values, y)
+        d_y = self.marked("#plain", lambda: self.along(name, rule, values, y, self.each("#tangent", x, "d_x")), "d_y")
+        return self.perturb(y, d_y, messages.FORWARD_RULE)
 
-    def pull(self, rule: Atom, x: Atom, values: Atom, y: Atom) -> Atom:
+    def pull(self, name: str, rule: Atom, x: Atom, values: Atom, y: Atom) -> Atom:
         def back() -> Atom:
-            d_x = self.apply(rule, values, y, self.each("#adjoint", outputs, "d_y"), name="d_x")
-            return self.seed(inputs, self.stock(d_x), messages.RULE)
+            d_x = self.along(name, rule, values, y, self.each("#adjoint", outputs, "d_y"))
+            return self.seed(inputs, d_x if d_x.type == FLOATS else self.stock(d_x), messages.RULE)
 
         inputs, outputs = self.copy(x), self.each("#track", y, "y")
         self.marked("#defer", lambda: self.marked("#plain", back))
         return self.copy(outputs)
 
-    def push(self, rule: Atom, x: Atom, values: Atom, y: Atom) -> Atom:
-        """Forward mode transposes the rule, by a `vjp` that the next round removes."""
+    def along(self, name: str, rule: Atom, x: Atom, y: Atom, change: Atom) -> Atom:
+        """The change of `y` for a change of `x`, or in reverse mode the adjoint of `x` for that of `y`."""
 
         def linear(run: Run) -> Atom:
-            with self.supply(self.stock(run(*map(self.copy, data))), messages.RULE) as take:
-                return self.map(data[0], lambda _: take(), "refill")
+            result = self.stock(run(*map(self.copy, data)))
+            return self.beside(data[forward], result, mismatch, lambda _, amount: amount, "refill")
 
-        def transpose() -> Atom:
-            closure = self.closure(self.around(rule, "linear", data, linear), *self.operand(rule)[1], values, y)
-            arguments = [closure, self.map(y, lambda _: Const(1.0), "ones"), self.each("#tangent", x, "d_x")]
-            return self.field(self.emit(c.Prim("vjp"), arguments, tuple_of([x.type, y.type])), 1)
-
-        data = [Var("x", x.type), Var("y", y.type), Var("d_y", y.type)]
-        return self.perturb(y, self.marked("#plain", transpose, "d_y"))
+        forward = name == "custom_jvp"
+        if forward != (self.mode in REVERSE):
+            # The rule may overwrite its arguments, which are still needed unless this is the last backward pass.
+            given = (x, y) if self.mode == "vjp" else map(self.copy, (x, y))
+            return self.apply(rule, *given, change, name="d_y" if forward else "d_x")
+        self.check_linear(name, partial(self.apply, rule), x, y)
+        taken, mismatch = (x, messages.FORWARD_RULE) if forward else (y, messages.RULE)
+        data = [Var("x", x.type), Var("y", y.type), Var("d_x" if forward else "d_y", taken.type)]
+        closure = self.closure(self.around(rule, "linear", data, linear), *self.operand(rule)[1], x, y)
+        arguments = [closure, self.map(taken, lambda _: Const(1.0), "ones"), change]
+        return self.field(self.emit(c.Prim("vjp"), arguments, tuple_of([change.type, taken.type])), 1)

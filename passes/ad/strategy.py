@@ -18,7 +18,7 @@ class Partials(Linker):
     """Links a file of this folder, and the partial derivatives from the table."""
 
     def __init__(self, variants: Variants, name: str = "floats") -> None:
-        super().__init__(variants, Path(__file__).with_name(f"{name}.nab"))
+        super().__init__(variants, Path(name) if name.endswith(".nab") else Path(__file__).with_name(f"{name}.nab"))
 
     def partial(self, row: Primitive, index: int, span: Span) -> Function:
         """A function of the operands and the result."""
@@ -58,6 +58,15 @@ class Strategy(Partials):
         thunk = rewriter.lambda_("forward" if runs else "backward", [Var("", UNIT)], body)
         name, types = ("run", thunk.type.arguments[1:]) if runs else ("defer", ())
         return rewriter.call(self.function(name, span, *types, copy=thunk), context, thunk, name=marker.target.name)
+
+    def keep_block(self, rewriter: Rewriter, marker: Binding, *first: Atom) -> Atom:
+        """Emit `#keep` as a call of `backpropagator`, with its blocks as local functions."""
+        before, after = marker.blocks
+        seed = rewriter.lambda_("seed", [rewriter.fresh(before.parameters[0])], partial(rewriter.body, before))
+        adjoints = rewriter.lambda_("adjoints", [Var("", UNIT)], partial(rewriter.body, after))
+        types = seed.type.arguments[0], adjoints.type.arguments[1]
+        function = self.function("backpropagator", rewriter.span, *types, copy=seed)
+        return rewriter.call(function, *first, seed, adjoints, name=marker.target.name)
 
     def declare(self, name: str, body: Block, span: Span) -> Function:
         function = function_for(name, body, span)

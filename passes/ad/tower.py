@@ -5,7 +5,7 @@ It needs no analysis and removes every derivative call at once, also one that ca
     x * y    becomes    mul_tower x y
 """
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable, Mapping
 
 from attrs import evolve
 
@@ -15,14 +15,16 @@ from nablam.lang.core import Atom, Binding, Const, Function, Program, Var
 from nablam.lang.primitives import MARKERS, PRIMITIVES, RULES, Primitive
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, NIL, Type, array_of, arrow, list_of, ref_of, substitute
-from nablam.passes.ad.boundary import Boundary
+from nablam.passes.ad.boundary import Boundary, Run
+from nablam.passes.ad.effects import Recomputation
+from nablam.passes.ad.replay import refuse_cycles, snapshot
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
 from nablam.passes.lift import drop_below
 
 
-def tag_floats(program: Program, recomputed: Collection[Binding], per_place: bool) -> Program:
-    """Every derivative call must be expanded. Each checkpoint that is not `recomputed` becomes a plain call."""
+def tag_floats(program: Program, recomputed: Mapping[Binding, Recomputation], per_place: bool) -> Program:
+    """Every derivative call must be expanded. Each checkpoint that cannot be `recomputed` becomes a plain call."""
     program = _RuleWriter(program, recomputed).finish(program)
     strategy = Strategy(program.variants, "tower", "tower", per_place)
     taylor = Taylor(program.variants, per_place) if "#variable" in c.primitives_in(*program.bodies) else None
@@ -38,7 +40,7 @@ def tag_floats(program: Program, recomputed: Collection[Binding], per_place: boo
 class _RuleWriter(Boundary):
     """Gives each rule the functions that go through the floats of its data, as leading arguments."""
 
-    def __init__(self, program: Program, recomputed: Collection[Binding]) -> None:
+    def __init__(self, program: Program, recomputed: Mapping[Binding, Recomputation]) -> None:
         super().__init__(program)
         self.recomputed = recomputed
 
@@ -46,10 +48,35 @@ class _RuleWriter(Boundary):
         if not (isinstance(binding.operator, c.Prim) and binding.operator.name in RULES):
             return super().binding(binding)
         x, y = binding.arguments[-1], binding.target
-        if binding.operator == c.Prim("checkpoint") and binding not in self.recomputed:
-            return self.apply(binding.arguments[0], self.atom(x), name=y.name)
-        walkers = [self.over(data.type) for data in ([x, y] if binding.operator == c.Prim("custom_vjp") else [y])]
-        return self.emit(binding.operator, [*walkers, *self.arguments(binding)], y.type, name=y.name)
+        if binding.operator == c.Prim("checkpoint"):
+            return self.checkpoint(binding)
+        leading = [self.checker(binding), self.over(x.type), self.over(y.type)]
+        return self.emit(binding.operator, [*leading, *self.arguments(binding)], y.type, name=y.name)
+
+    def checker(self, rule: Binding) -> Atom:
+        def check(run: Run) -> Atom:
+            return self.check_linear(name, run, x, y) if name in messages.NOT_LINEAR else c.NOTHING
+
+        assert isinstance(rule.operator, c.Prim)
+        name, x, y = rule.operator.name, Var("x", rule.arguments[-1].type), Var("y", rule.target.type)
+        return self.closure(self.around(rule.arguments[1], "check", [x, y], check), *self.operand(rule.arguments[1])[1])
+
+    def checkpoint(self, binding: Binding) -> Atom:
+        def checked(run: Run) -> Atom:
+            refuse_cycles(self, y := run(given), how.cyclic)
+            return y
+
+        (f, x), y = binding.arguments, binding.target
+        how = self.recomputed.get(binding, Recomputation("no derivative call reaches it"))
+        if how.obstacle:
+            return self.apply(f, self.atom(x), name=y.name)
+        captures, given = self.operand(f)[1], Var("x", x.type)
+        saved = snapshot(self, [*captures, self.atom(x)] if how.replays else [])
+        function = self.closure(self.around(f, "checked", [given], checked), *captures) if how.cyclic else self.atom(f)
+        exchange = self.closure(self.linker.function("exchange", self.span, copy=binding))
+        return self.emit(
+            binding.operator, [exchange, saved, self.over(y.type), function, self.atom(x)], y.type, name=y.name
+        )
 
     def over(self, type_: Type) -> Atom:
         f, value = Var("f", arrow([FLOAT], FLOAT)), Var("x", type_)
@@ -85,6 +112,8 @@ class _Tagger(Rewriter):
             self.tagged(operator.function, self.taylor)
         if operator == c.Region("#run"):
             return self.strategy.run_block(self, binding, self.context)
+        if operator == c.Region("#keep"):
+            return self.strategy.keep_block(self, binding, self.context, Const(messages.REENTERED))
         if isinstance(operator, c.Region):  # What a call defers is its last act, so it may as well happen at once.
             return self.body(binding.blocks[0])
         if not isinstance(operator, c.Prim):
@@ -113,9 +142,10 @@ class _Tagger(Rewriter):
     def rule(self, name: str, binding: Binding) -> Atom:
         x, y = self.type(binding.arguments[-1].type), self.type_of(binding.target)
         types, texts = (y, x), []
-        if name == "custom_vjp":
-            types, texts = (x, y), [self.pack([*map(Const, (messages.CAPTURED, messages.NO_SERIES, *messages.RULE))])]
-        function = self.strategy.function(name, self.span, *types, copy=binding)
+        if name != "checkpoint":
+            mismatch = messages.FORWARD_RULE if name == "custom_jvp" else messages.RULE
+            types, texts = (x, y), [self.pack([*map(Const, (messages.CAPTURED, messages.NO_SERIES, *mismatch))])]
+        function = self.strategy.function(name.lstrip("_"), self.span, *types, copy=binding)
         return self.call(function, self.adder(), self.running, *texts, *self.arguments(binding))
 
     def adder(self) -> Atom:

@@ -79,7 +79,8 @@ class _Widener(Reshaper):
             if operator.is_plain:
                 return self.named(target.name, lambda: self.body(binding.blocks[0]))
             assert self.context
-            return self.strategy.run_block(self, binding, self.context)
+            emit = self.strategy.keep_block if operator.name == "#keep" else self.strategy.run_block
+            return emit(self, binding, self.context)
         if not isinstance(operator, c.Prim):
             return super().binding(binding)
         if operator.name in MARKERS:

@@ -234,6 +234,11 @@ class Flow:
             case c.While():
                 for block in binding.blocks:
                     self._block(block, self.shape(block.result))
+            case c.Region("#keep"):
+                before, after = binding.blocks
+                self._same(before.parameters[0], own.item(PARAMETER))
+                self._block(before, self.shape(before.result))
+                self._block(after, own.item(RESULT))
             case c.If() | c.Region():
                 for block in binding.blocks:
                     self._block(block, own)

@@ -60,19 +60,19 @@ def jvp(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) ->
     with running(machine) as call:
         inputs = refill(x, [Dual(call, v, d_v) for d_v, v in pairs(d_x, x, messages.TANGENT, span)])
         y = machine.call(f, [inputs], depth)
-        return map_floats(lambda v: below(v, call), y), _tangents(y, call)
+        return map_floats(lambda v: below(v, call), y), tangents(y, call)
 
 
-def _tangents(value: Value, call: Call) -> Value:
+def tangents(value: Value, call: Call) -> Value:
     return map_floats(lambda v: v.tangent if isinstance(v, Dual) and v.call is call else 0.0, value)
 
 
 def vjp(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
     f, x, d_y = arguments
-    return _pull(machine, lambda x: machine.call(f, [x], depth), x, copy(d_y), messages.COTANGENT, span)
+    return pull(machine, lambda x: machine.call(f, [x], depth), x, copy(d_y), messages.COTANGENT, span)
 
 
-def _pull(machine: Machine, f: Callable[[Value], Value], x: Value, d_y: Value, mismatch: Mismatch, span: Span) -> Value:
+def pull(machine: Machine, f: Callable[[Value], Value], x: Value, d_y: Value, mismatch: Mismatch, span: Span) -> Value:
     with running(machine) as call:
         shape, taped = copy(x), [Taped(call, v) for v in floats_of(x)]
         y = f(refill(shape, taped))
@@ -84,6 +84,38 @@ def _pull(machine: Machine, f: Callable[[Value], Value], x: Value, d_y: Value, m
     return y, refill(shape, [v.adjoint for v in taped])
 
 
+def forward(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
+    """The tape is a Python function."""
+
+    def back(d_y: Value, span: Span) -> Value:
+        nonlocal busy
+        if busy:
+            raise Error("derivative", messages.REENTERED, span)
+        for number in numbers:
+            number.adjoint = 0.0
+        for (amount, _), output in zip(pairs(d_y, outputs, messages.COTANGENT, span), outputs, strict=True):
+            seed(output, call, amount)
+        busy = True
+        try:
+            for step in reversed(call.tape):
+                step()
+        finally:
+            busy = False
+        return refill(shape, [v.adjoint for v in taped])
+
+    (f, x), busy, numbers = arguments, False, list[Taped]()
+    with running(machine) as call:
+        call.numbers = numbers
+        shape, taped = copy(x), [Taped(call, v) for v in floats_of(x)]
+        y = machine.call(f, [refill(shape, taped)], depth)
+        outputs = floats_of(y)
+        return map_floats(lambda v: below(v, call), y), back
+
+
+def backward(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
+    return arguments[0](arguments[1], span)
+
+
 def derivatives(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
     f, x, order = arguments
     if not 0 <= order <= messages.HIGHEST_ORDER:
@@ -92,53 +124,3 @@ def derivatives(machine: Machine, arguments: Sequence[Value], depth: int, span: 
         zeros: list[Number] = [0.0] * order
         inputs = Series(call, [live(x), 1.0, *zeros[1:]]) if order else x
         return [*derivatives_of(live(machine.call(f, [inputs], depth)), call), *zeros][: order + 1]
-
-
-def checkpoint(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
-    """Recomputing changes no result, so the meaning of a checkpoint is a plain call."""
-    return machine.call(arguments[0], arguments[1:], depth)
-
-
-def custom_vjp(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
-    """The innermost call that `x` depends on uses the rule, and leaves the value to the calls around it."""
-    f, rule, x = arguments
-    inputs = floats_of(x)
-    top = max([v for v in inputs if isinstance(v, Tagged)], key=lambda v: v.call.tag, default=None)
-    if top is None:
-        before = [call.uses for call in machine.running]
-        y = copy(machine.call(f, [copy(x)], depth))
-        if before != [call.uses for call in machine.running]:
-            raise Error("derivative", messages.CAPTURED, span)
-        return y
-    if isinstance(top, Series):
-        raise Error("derivative", messages.NO_SERIES, span)
-    call, values = top.call, map_floats(lambda v: below(v, top.call), x)
-    y = custom_vjp(machine, [f, rule, values], depth, span)
-
-    def pullback(d_y: Value) -> list[Number]:
-        d_x = machine.call(rule, [copy(values), copy(y), d_y], depth)
-        return [amount for amount, _ in pairs(d_x, values, messages.RULE, span)]
-
-    if isinstance(top, Dual):
-        tangents, ones = _tangents(x, call), map_floats(lambda _: 1.0, y)
-        with _paused([other for other in machine.running if other.tag >= call.tag and other.alive]):
-            _, d_y = _pull(machine, pullback, ones, tangents, messages.RULE, span)
-        return refill(y, [Dual(call, v, d_v) for v, d_v in zip(floats_of(y), floats_of(d_y), strict=True)])
-
-    def back() -> None:
-        for v, amount in zip(inputs, pullback(refill(y, [v.adjoint for v in taped])), strict=True):
-            seed(v, call, amount)
-
-    taped = [Taped(call, v) for v in floats_of(y)]
-    call.tape.append(back)
-    return refill(y, taped)
-
-
-@contextmanager
-def _paused(calls: list[Call]) -> Iterator[None]:
-    """To a rule, what it captures from its own call, or from one inside that, is a constant."""
-    for call in calls:
-        call.alive = False
-    yield
-    for call in calls:
-        call.alive = True

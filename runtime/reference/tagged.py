@@ -15,13 +15,15 @@ class Call:
     """One run of a derivative primitive. A call inside another has the higher tag.
 
     `uses` counts the times that one of its numbers is looked at, by which `custom_vjp` notices a captured one.
+    A call whose tape is kept lists its `numbers`, to clear their adjoints.
     """
 
-    __slots__ = ("alive", "tag", "tape", "uses")
+    __slots__ = ("alive", "numbers", "tag", "tape", "uses")
 
     def __init__(self, tag: int) -> None:
         self.tag, self.alive, self.uses = tag, True, 0
         self.tape: list[Callable[[], None]] = []
+        self.numbers: list[Taped] | None = None
 
 
 class Tagged:
@@ -68,6 +70,8 @@ class Taped(Tagged):
     def __init__(self, call: Call, value: Number) -> None:
         self.call, self.value = call, value
         self.adjoint: Number = 0.0
+        if call.numbers is not None:
+            call.numbers.append(self)
 
     def combine(self, y: Number, terms: list[tuple[Tagged, Number]]) -> Number:
         def back() -> None:

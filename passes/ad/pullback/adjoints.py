@@ -38,7 +38,10 @@ class Adjoints:
         if leaf not in self.homes:
             return self.sums.get(leaf, ZERO)
         home, index = self.homes[leaf]
-        return self.peek(home)[index]
+        amounts = self.peek(home)
+        if self.layout.kept:
+            self.poke(home, [*amounts[:index], ZERO, *amounts[index + 1 :]])
+        return amounts[index]
 
     def peek(self, home: Home) -> list[Atom]:
         held = self.code.emit(c.Prim("!") if len(home) == 1 else READ_AGAIN, home, home[0].type.arguments[0])

@@ -14,10 +14,11 @@ from attrs import define
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.forms import operands
+from nablam.lang.primitives import CUSTOM
 from nablam.lang.types import FLOAT, Type, array_of, ref_of, tuple_of
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.sites import function_of
-from nablam.passes.analysis.flow import Shape
+from nablam.passes.analysis.flow import Shape, within
 from nablam.passes.analysis.retype import Retyper
 
 
@@ -42,7 +43,10 @@ def boxed_type(type_: Type, width: int) -> Type:
 
 
 class Layout(Retyper):
-    """`width` is the number of leaves in a shape. `written` has the cells that a call may write."""
+    """`width` is the number of leaves in a shape. `written` has the cells that a call may write.
+
+    With `kept`, the backward pass may run at any time and often. So any write counts, and it clears what it has used.
+    """
 
     def __init__(self, activity: Activity) -> None:
         flow, closures = activity.flow, operands(activity.program)
@@ -54,9 +58,15 @@ class Layout(Retyper):
         self.written, self.escaping = flow.written_by(activity.entries), activity.escaping()
         # Two kinds of array hold boxes. The function of a rule writes with no backward pass to undo it, and the
         # items of a list come in their boxes.
-        ruled = [function_of(closures[binding.arguments[0]]) for binding in activity.uses_of(["custom_vjp"])]
+        ruled = [function_of(closures[binding.arguments[0]]) for binding in activity.uses_of(CUSTOM)]
         listed = {flow.shape(binding.target) for binding in activity.uses_of(["Array.of_list"])}
         self.unshadowed = flow.written_by(ruled) | listed
+        regions = [b for b in c.walk(*activity.program.bodies) if isinstance(b.operator, c.Region)]
+        self.kept = any(region.operator == c.Region("#keep") for region in regions)
+        if self.kept:  # Nothing would clear the shadow of an array that plain code makes, once the call has written it.
+            plain = within([flow.shape(region.target) for region in regions if region.operator == c.Region("#plain")])
+            self.unshadowed |= self.written & plain.keys()
+            self.written = {shape for shape in flow.parts if shape.written}
 
     def _width(self, shape: Shape) -> int:
         return sum(map(self.width, shape.successors())) if shape.type.name == "*" else int(shape in self.active)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Var
 from nablam.lang.effects import reads, writes
-from nablam.lang.types import array_of, ref_of
+from nablam.lang.types import INT, array_of, ref_of
 from nablam.passes.ad.pullback.adjoints import ZERO, Home
 from nablam.passes.ad.pullback.layout import adjoint_name, boxed_type
 from nablam.passes.ad.pullback.residuals import Role
@@ -41,6 +41,7 @@ def box(w: Writer, atom: Atom, place: Shape) -> Atom:
         return w.atom(atom)
     zero = w.pack(zeros(w, place))
     cell = w.emit(c.Prim("ref"), [zero], ref_of(zero.type), name=adjoint_name(atom))
+    w.later(lambda: w.adjoints.poke((cell,), zeros(w, place)), w.layout.kept and w.layout.leaves(atom))
     stored(w, atom, (cell,))
     return w.pack([w.atom(atom), cell])
 
@@ -69,6 +70,15 @@ def shadow(w: Writer, array: Var, size: Atom) -> Atom:
     zero = w.pack(zeros(w, w.flow.shape(array).item()))
     made = w.emit(c.Prim("Array.make"), [size, zero], array_of(zero.type), name=adjoint_name(array))
     return w.residuals.having(Role.SHADOW, made)
+
+
+def clear_shadow(w: Writer, array: Var) -> None:
+    def turn() -> Atom:
+        w.adjoints.poke((adjoints, index), zeros(w, w.flow.shape(array).item()))
+        return c.NOTHING
+
+    adjoints, index = w.field(w.atom(array), 1), Var("i", INT)
+    w.carrying(1, [Const(0), w.prim("-", w.prim("Array.length", adjoints), Const(1))], (), w.build(turn, [index]))
 
 
 def split(w: Writer, variable: Var, atom: Atom) -> Atom:
@@ -117,7 +127,7 @@ def without_copying(w: Writer, marker: str, source: Atom, target: Var) -> Atom |
             values = w.atom(source)
             return w.pack([values, shadow(w, target, w.prim("Array.length", values))])
     elif marker == "#adjoint" and layout.is_shadowed(theirs) and not layout.changed(own):
-        return w.field(w.atom(source), 1) if theirs not in layout.escaping else None
+        return w.field(w.atom(source), 1) if theirs not in layout.escaping and not layout.kept else None
     return None
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Program, Var
 from nablam.lang.diagnostics import NOWHERE
+from nablam.lang.effects import allocates
 from nablam.lang.primitives import MARKERS, PRIMITIVES
 from nablam.lang.types import FLOAT, INT
 from nablam.passes.ad.activity import Activity
@@ -46,6 +47,8 @@ class _Reverser(Writer):
         target, start = binding.target, len(self.bindings)
         # What no step takes is the adjoint of a constant.
         self.later(lambda: self.adjoints.take(target), target not in self.layout.aliases)
+        if self.layout.kept and allocates(binding.operator) and self.layout.is_shadowed(self.flow.shape(target)):
+            self.later(lambda: places.clear_shadow(self, target))
         result = self.operation(binding)
         return places.split(self, target, result) if any(b.target is result for b in self.bindings[start:]) else result
 
@@ -72,9 +75,7 @@ class _Reverser(Writer):
 
     def marker(self, name: str, binding: Binding) -> Atom:
         def plainly() -> Atom:
-            steps, self.steps = self.steps, None
-            result, self.steps = self.named(binding.target.name, lambda: self.body(binding.blocks[0])), steps
-            return result
+            return self.named(binding.target.name, lambda: self.plainly(binding.blocks[0]))
 
         match name, binding.arguments:
             case "#plain", _:
@@ -88,6 +89,8 @@ class _Reverser(Writer):
                 result = scopes.resume(self, scope)
                 self.adjoints.give(scope.outputs, scopes.replay(self, scope, ()).values())
                 return result
+            case "#keep", _:
+                return self.keep(*binding.blocks)
             case "#seed", (atom, amount):
                 self.adjoints.give(self.layout.leaves(atom), [self.atom(amount)])
             case "#adjoint", (atom,):
@@ -95,6 +98,23 @@ class _Reverser(Writer):
             case "#track" | "#primal", (atom,):
                 return self.atom(atom)
         return NOTHING
+
+    def plainly(self, block: Block) -> Atom:
+        steps, self.steps = self.steps, None
+        result, self.steps = self.body(block), steps
+        return result
+
+    def keep(self, before: Block, after: Block) -> Atom:
+        """The steps that the `#run` around has left go into a function, and it has none."""
+
+        def back() -> Atom:
+            self.adjoints.give(outputs := scopes.replay(self, scope, ()), outputs.values())
+            return self.plainly(after)
+
+        d_y = self.fresh(before.parameters[0])
+        self.later(lambda: self.plainly(before))
+        scope, self.steps = scopes.close(self, Block((), tuple(self.bindings), NOTHING), None, ()), []
+        return self.lambda_(f"{self.enclosing.name}_back", [d_y], back, self.enclosing.origin)
 
     def arithmetic(self, name: str, binding: Binding) -> Atom:
         """The slopes are optional code of the forward pass, so that they can be saved or left to the backward one."""
