@@ -65,10 +65,13 @@ class Prim:
     """A row of the table of primitives, applied to all its arguments.
 
     `in_bounds` promises that an index is, as that of a backward pass is where the forward pass has used it.
+    The `purpose` of a store may be `adjoint`, whose sums may go in any order, `tape`, which only the loop's backward
+    pass reads, or `item`, which fills a new array. The last two write every item before any is read.
     """
 
     name: str
     in_bounds: bool = field(default=False, eq=False, repr=False, kw_only=True)
+    purpose: str = field(default="", eq=False, repr=False, kw_only=True)
 
 
 @frozen
@@ -144,9 +147,11 @@ class Loop:
 
     It carries *states* from turn to turn. The arguments after the bounds are their first values, and the parameters
     after the index their current ones. The block gives their next values and the loop their last, packed.
+    With `lanes`, `exact` or `loose`, its turns may run side by side.
     """
 
     step: int
+    lanes: str = field(default="", eq=False, repr=False, kw_only=True)
 
 
 @frozen
@@ -162,6 +167,8 @@ class While:
 @frozen
 class Generate:
     """A new array of the argument's size. The block gives the item for each index in turn."""
+
+    lanes: str = field(default="", eq=False, repr=False, kw_only=True)
 
 
 @frozen

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from nablam.lang.check import check
 from nablam.lang.core import Program, primitives_in
-from nablam.lang.diagnostics import CompilerBug
+from nablam.lang.diagnostics import CompilerBug, Notice
 from nablam.lang.forms import forms, has_exceptions
 from nablam.lang.infer.typed import Typed
 from nablam.lang.parse import syntax as s
@@ -21,8 +21,8 @@ from nablam.passes.cps import convert_to_cps
 from nablam.passes.defun import defunctionalize
 from nablam.passes.exceptions import exceptions_to_data
 from nablam.passes.lift import lift_lambdas
-from nablam.passes.loops.counted import find_loops, has_counted_recursion
-from nablam.passes.loops.promote import has_local_refs, promote_refs
+from nablam.passes.loops.counted import find_loops
+from nablam.passes.loops.promote import promote_refs
 from nablam.passes.lower.anf import to_anf
 from nablam.passes.lower.derive import derive, is_derived
 from nablam.passes.lower.mono import monomorphise
@@ -42,6 +42,7 @@ class Options:
     pure: bool = False
     trap_nan: bool = False
     trace: str = ""
+    fast_math: bool = False
 
 
 @frozen
@@ -63,6 +64,7 @@ class Pass:
     about: str = ""
     before: str = ""
     after: str = ""
+    optional: bool = False  # If it gives back the very program that it got, it has no stage.
 
 
 def _uses(primitives: frozenset[str]) -> Callable[[Program, Options], bool]:
@@ -144,7 +146,7 @@ PIPELINE = [
         lambda program, _: promote_refs(program),
         needs=FIRST_ORDER,
         absent=FIRST_ORDER,
-        wanted=lambda program, _: has_local_refs(program),
+        optional=True,
         about="Turns the refs that never leave their function into variables.",
     ),
     # After `promote`, since a `while` loop without its refs may count. Before `ad`, which reverses a loop as a loop.
@@ -153,7 +155,7 @@ PIPELINE = [
         lambda program, _: find_loops(program),
         needs=FIRST_ORDER,
         absent=FIRST_ORDER,
-        wanted=lambda program, _: has_counted_recursion(program),
+        optional=True,
         about="Turns recursion that counts into `for` loops that carry values.",
     ),
     Pass(
@@ -204,6 +206,10 @@ class Step(NamedTuple):
     made_by: Pass | None = None
 
     @property
+    def warnings(self) -> Sequence[Notice]:
+        return self.program.warnings if isinstance(self.program, Program) else ()
+
+    @property
     def runs(self) -> bool:
         """A step of `ad` that still has markers can be checked and read, but not run."""
         return not (isinstance(self.program, Program) and "marker" in forms(self.program))
@@ -228,9 +234,12 @@ def stages(
         current = order[position]
         position += 1
         if passes is not None or current.wanted(program, options):
+            result = current.run(program, options)
+            if current.optional and result is program and passes is None:
+                continue
             runs[current.name] += 1
             name = current.name if runs[current.name] == 1 else f"{current.name}.{runs[current.name]}"
-            if isinstance(result := current.run(program, options), Iterator):
+            if isinstance(result, Iterator):
                 for step, about, program in result:
                     if steps:
                         yield Step(

@@ -20,10 +20,13 @@ from nablam.driver.backends import run_on
 from nablam.lang.diagnostics import Source
 from nablam.lang.infer.typed import Typed, check_expression
 from nablam.runtime.machine import Machine
+from nablam.terminal.report import report
 
 
 def _run(typed: Typed, arguments: list[str], job: Job) -> None:
-    *_, last = job.steps(typed)
+    for last in job.steps(typed):
+        for notice in last.warnings:
+            report(notice)
     machine = Machine(arguments=arguments, max_depth=job.max_depth, counts=job.counts(), trap_nan=job.trap_nan)
     run_on(job.backend, last.program, machine)
     print_counts(machine.counts)

@@ -18,7 +18,7 @@ from attrs import define, evolve
 from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import Error, Notice
 from nablam.lang.primitives import DERIVATIVES
-from nablam.passes.ad.activity import analyse, entries_of, isolate_boundaries, may_need_isolation
+from nablam.passes.ad.activity import analyse, entries_of, isolate_boundaries
 from nablam.passes.ad.boundary import MODES, REVERSE, expand_calls
 from nablam.passes.ad.effects import Recomputation, recomputations
 from nablam.passes.ad.erase import erase_rules
@@ -30,7 +30,7 @@ from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
 from nablam.passes.ad.tower import tag_floats
 from nablam.passes.ad.widen import widen
-from nablam.passes.loops.promote import has_local_refs, promote_refs
+from nablam.passes.loops.promote import promote_refs
 
 STRATEGIES = ("auto", "pullback", "ref", "cps", "tower")
 
@@ -102,7 +102,7 @@ STEPS = [
         "promote",
         "Turns the refs that inlining has made local into variables.",
         lambda program, _: promote_refs(program),
-        lambda p, job: not job.strategy and has_local_refs(p),
+        _pulls_back,
     ),
     Step(
         "loops",
@@ -114,7 +114,6 @@ STEPS = [
         "isolate",
         "Copies active data where a primitive needs plain floats.",
         lambda program, _: isolate_boundaries(program),
-        lambda program, _: may_need_isolation(program),
     ),
     Step(
         "widen",
@@ -164,8 +163,8 @@ def _statically(nesting: Nesting, strategy: str, per_place: bool) -> Steps:
     for mode in [mode for mode in MODES if any(call.operator == Prim(mode) for call in innermost)]:
         job = Job(mode, _strategy(program, mode, strategy, per_place), strategy == "auto", per_place, notes, warnings)
         for step in STEPS:
-            if step.wanted(program, job):
-                program = step.run(program, job)
+            if step.wanted(program, job) and (result := step.run(program, job)) is not program:
+                program = result
                 yield f"{MODES[mode]}/{step.name}", step.about, program
     yield *_ERASE, evolve(erase_rules(program), notes=tuple(notes), warnings=tuple(warnings))
 

@@ -125,13 +125,9 @@ def analyse(program: Program) -> Activity:
     return Activity(program).keep_useful()
 
 
-def may_need_isolation(program: Program) -> bool:
-    return not _WANT_PLAIN_FLOATS.isdisjoint(c.primitives_in(*program.bodies))
-
-
 def isolate_boundaries(program: Program) -> Program:
     """The program with copies where a primitive needs plain floats in data that has become active."""
-    fixed = analyse(program).fixed_boundaries()
+    fixed = c.applications(_WANT_PLAIN_FLOATS, *program.bodies) and analyse(program).fixed_boundaries()
     return isolate(program, fixed) if fixed else program
 
 

@@ -32,13 +32,10 @@ _SWAPPED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 def find_loops(program: Program) -> Program:
     """A local function that has become a loop goes where it was called."""
-    loops = as_loops(program)
+    if not (loops := as_loops(program)):
+        return program
     local = {function for function in loops if function.name != function.origin}
     return drop_dead_code(inline_and_fold(evolve(program, functions=program.functions | loops), local))
-
-
-def has_counted_recursion(program: Program) -> bool:
-    return any(_recognise(function, body) for function, body in program.functions.items())
 
 
 def as_loops(program: Program) -> dict[Function, Block]:

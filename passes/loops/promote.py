@@ -32,11 +32,9 @@ MOST_GIVEN_BACK = 24
 def promote_refs(program: Program) -> Program:
     functions = {f: _promoted(body, f) for f, body in program.functions.items()}
     main = _promoted(program.main, Function("main", (), UNIT, origin="main"))
+    if main is program.main and functions == program.functions:
+        return program
     return lift_lambdas(evolve(program, functions=functions, main=main))
-
-
-def has_local_refs(program: Program) -> bool:
-    return any(_LocalRefs(body).cells for body in program.bodies)
 
 
 def _promoted(body: Block, function: Function) -> Block:

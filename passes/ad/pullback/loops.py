@@ -9,7 +9,7 @@ from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Var
 from nablam.lang.effects import is_pure, reads
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.types import FLOAT, INT, array_of
+from nablam.lang.types import FLOAT, INT, UNIT, array_of
 from nablam.passes.ad.pullback import places, scopes, slots
 from nablam.passes.ad.pullback.adjoints import ZERO
 from nablam.passes.ad.pullback.residuals import READ_AGAIN, Role
@@ -72,9 +72,11 @@ class Loop:
         def turn() -> Atom:
             result = scopes.resume(w, self.scope)
             for value, tape in self.tapes.items():
-                w.prim(".()<-", tape, self.position(self.index), slots.fill(w, slots.type_for(w, value), value))
+                w.emit(save, [tape, self.position(self.index), slots.fill(w, slots.type_for(w, value), value)], UNIT)
             return result
 
+        # The count of a loop's turns may wrap, and then its tape is too short.
+        save = c.Prim(".()<-", in_bounds=self.generates, purpose="tape")
         w, target, self.tapes = self.writer, self.binding.target, self.new_tapes()
         w.later(self.backward, self.scope.has_work or self.carried)  # A loop with no turn passes its adjoint on.
         if not self.generates:

@@ -14,7 +14,7 @@ from nablam.passes.simplify.dead import sweep
 
 _CHEAP = {"+", "-", "*", "/", "mod", "~-", "abs", "min", "max", "not", "=", "<>", "<", "<=", ">", ">=", "Array.length"}
 _CHEAP |= {"+.", "-.", "*.", "/.", "~-.", "times", "abs_float", "min.", "max.", "float_of_int", "stop_gradient"}
-READ_AGAIN, WRITE_AGAIN = c.Prim(".()", in_bounds=True), c.Prim(".()<-", in_bounds=True)
+READ_AGAIN, WRITE_AGAIN = c.Prim(".()", in_bounds=True), c.Prim(".()<-", in_bounds=True, purpose="adjoint")
 LARGEST_REDONE = 24  # Bindings in a branch or a comprehension.
 
 

@@ -62,7 +62,8 @@ def test_it_runs_again_where_nothing_could_notice(name, ad):
 
 @pytest.mark.parametrize("ad", REVERSE_MODES)
 def test_each_checkpoint_around_it_runs_it_again(ad):
-    assert extra_runs("checkpoint (checkpoint (checkpoint work)) x", ad) == 3
+    used = "let used f x = let y = checkpoint f x in assert (y = y); y in "  # A run that nothing needs is dropped.
+    assert extra_runs(used + "used (used (used work)) x", ad) == 3
 
 
 @pytest.mark.parametrize("ad", REVERSE_MODES)
