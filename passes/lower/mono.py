@@ -9,10 +9,11 @@ to see that the two calls in `grad (grad f)` differ, and lets a library copy car
 """
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeGuard
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from nablam.lang.core import Var
 from nablam.lang.diagnostics import Error, Span
@@ -31,6 +32,8 @@ from nablam.passes.lower.ground import Grounder, Substitution
 # is refused.
 COPY_BUDGET = 20_000
 COPY_LIMIT = 300_000
+# A use inside a copy is a new use, so copies can double at each definition. The same holds past this many for one place.
+COPIES_FOR_A_PLACE = 8
 
 _SIGN_NAMES = "bang dollar percent and star plus minus dot slash colon less equal greater question at caret bar tilde"
 _SIGNS = dict(zip("!$%&*+-./:<=>?@^|~", _SIGN_NAMES.split(), strict=True))
@@ -57,6 +60,7 @@ class _Template:
     differentiates: bool = False
     wanted: list["_Copy"] = field(factory=list)
     shared: dict[Hashable, "_Copy"] = field(factory=dict)
+    asked: Counter[Span] = field(factory=Counter)
 
 
 @frozen(eq=False)
@@ -81,6 +85,7 @@ class Specialiser:
         self.types = Substitution()
         self.use: Use | None = None
         self._wanted_from_library: list[_Copy] = []
+        self._callees: dict[Hashable, s.Name] = {}
         self._copied = 0
         self._functions = {"->": True}  # Which types hold one.
 
@@ -105,6 +110,10 @@ class Specialiser:
         match node:
             case s.Name():
                 return self.name(node, type_, span)
+            case s.Apply(s.Name() as function, arguments) if key := self.passed_on(node, type_):
+                callee = self._callees[key] = self._callees.get(key) or self.term(function)
+                arguments = tuple([self.term(argument) for argument in arguments])
+                return s.Apply(evolve(callee, span=function.span), arguments, span=span, type=type_)
             case s.Literal(int(value)) if type_ == FLOAT:
                 return s.Literal(float(value), span=span, type=type_)
             case s.Block(statements, result):
@@ -121,6 +130,26 @@ class Specialiser:
             case s.For():
                 self.meanings |= self.fresh(s.binders(*node.patterns), self.types, span)
         return s.map_children(node, self.term, span=span, type=type_)
+
+    def passed_on(self, call: s.Apply, result: Type) -> Hashable:
+        """What decides the copy for a call of the user's, if its only functions are the caller's own variables.
+
+        In `f g (f g x)` the two calls can share one, and a chain of such definitions then does not double.
+        """
+        binder = call.function.binder if isinstance(call.function, s.Name) else None
+        if self.use or not binder or binder in self.library.definitions or self.holds_function(result):
+            return None
+        template = self.meanings[binder]
+        if not isinstance(template, _Template):
+            return None
+        type_ = self.grounder.ground(call.function.type, self.types, call.span)
+        passed = [a for a, t in zip(call.arguments, uncurry(type_)[0], strict=False) if self.holds_function(t)]
+        meanings = [self.meanings.get(a.binder) if isinstance(a, s.Name) and a.binder else None for a in passed]
+        known = meanings and all(isinstance(meaning, Var) for meaning in meanings)
+        return (template, binder, type_, *meanings) if known and not template.differentiates else None
+
+    def holds_function(self, type_: Type) -> bool:
+        return any(holds(self.grounder.variants, name, self._functions) for name in names_in([type_]))
 
     def fresh(self, variables: Sequence[Var], types: Substitution, span: Span) -> dict[Var, Var]:
         return {v: Var(_spelled(v.name), self.grounder.ground(v.type, types, span)) for v in variables}
@@ -164,7 +193,10 @@ class Specialiser:
         function = type_.name == "->" and is_template(template.let) and not self.is_shared(variable)
         key = (instance, span if builtin and function else None)
         copy = template.shared.get(key)
-        affordable = self._copied < COPY_BUDGET or template.differentiates
+        template.asked[span] += not (builtin or self.use)
+        affordable = (
+            self._copied < COPY_BUDGET and template.asked[span] <= COPIES_FOR_A_PLACE
+        ) or template.differentiates
         if not copy or (function and affordable and (builtin or self.higher_order(copy))):
             if template.wanted and not builtin and not self.use:
                 self._copied += template.size
@@ -193,7 +225,7 @@ class Specialiser:
             arity = len(s.merge_lambdas(binding.value)[0]) if isinstance(binding.value, s.Lambda) else None
             for variable in s.binders(binding.pattern):
                 parameters, result = uncurry(copy.variables[variable].type, arity)
-                if any(holds(self.grounder.variants, n, self._functions) for n in names_in([*parameters, result])):
+                if any(map(self.holds_function, [*parameters, result])):
                     return True
         return False
 

@@ -1,9 +1,13 @@
+import cProfile
+
 import pytest
 from support import dump, output, stage, typed
 
+from nablam.driver import compile_until
 from nablam.lang import core as c
 from nablam.lang.primitives import COMPARISONS
 from nablam.lang.types import FLOAT, SCALARS
+from nablam.passes.pipeline import Options
 
 TREE = """type tree = Leaf | Node of tree * (int * float array) * tree
           let t = Node (Leaf, (1, [|2.0; -3.0|]), Leaf)
@@ -46,3 +50,16 @@ def test_derived_code_has_no_case_that_is_never_reached(value):
     text = f"type one = One type only = Only of float let x = {value} ;; print (x < x, axpy 0.0 x x = x)"
     assert not typed(dump(text, "derive")).warnings()
     assert output(text) == "(false, true)"
+
+
+@pytest.mark.parametrize("use", ["a = b", "a < b", "compare a b", "a == b", "show a", "flatten (axpy 2.0 a b)"])
+def test_the_work_for_a_variant_grows_as_its_constructors(use):
+    def work(count):
+        declared = " | ".join(f"C{i} of int * float" for i in range(count))
+        values = "let v = Array.make (Array.length Sys.argv) (C1 (1, 2.0)) let a = v.(0) and b = v.(1)"
+        with cProfile.Profile() as profile:
+            compile_until(typed(f"type t = {declared} {values} ;; print ({use})"), Options())
+        return sum(entry.callcount for entry in profile.getstats())
+
+    _, small, middle, large = map(work, (2, 16, 32, 64))
+    assert large - middle < 2.2 * (middle - small)

@@ -44,3 +44,8 @@ def test_a_ref_is_never_copied():
               let tick x = incr count; x
               let () = ignore (tick 1, tick "a"); print !count"""
     assert output(text, "mono") == "2"
+
+
+def test_calls_that_pass_on_the_same_function_share_a_copy():
+    chain = "let f0 g x = g x\n" + "".join(f"let f{i + 1} g x = f{i} g (f{i} g x)\n" for i in range(30))
+    assert len(stage(f"{chain};; grad (f30 sin) 1.0", "mono").main.statements) == 32
