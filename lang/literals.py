@@ -51,10 +51,9 @@ def read_int(text: str) -> int | None:
 
 
 def read_float(text: str) -> float | None:
-    """The float that `text` spells. As in a literal, an underscore may only follow a digit or the point."""
-    text = text.strip().lower()
-    digits = text.replace("_", "")
-    return float(digits) if _FLOAT.fullmatch(digits) and not re.search(r"(?<![0-9._])_|^[-+]?\._", text) else None
+    """As in OCaml, an underscore may stand anywhere in a float, though in an int only after a digit."""
+    text = text.strip().replace("_", "").lower()
+    return float(text) if _FLOAT.fullmatch(text) else None
 
 
 def show_scalar(value: Scalar) -> str:

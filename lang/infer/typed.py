@@ -7,10 +7,9 @@ from nablam.lang.infer.errors import describe
 from nablam.lang.infer.inference import Inference
 from nablam.lang.infer.lint import warnings
 from nablam.lang.infer.scope import Scope
-from nablam.lang.library import PRELUDE, Library, contents
+from nablam.lang.library import Library
 from nablam.lang.parse import syntax as s
 from nablam.lang.parse.sources import parse_with_uses
-from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import UNIT, Type, arrow, holding
 
 
@@ -55,8 +54,7 @@ def check_expression(source: Source) -> Typed:
 
 def top_scope(library: Library) -> Scope:
     """What a program sees before its first definition."""
-    names = [name for name in (*contents(PRELUDE).definitions, *PRIMITIVES) if name[0].isalpha() and name[-1] != "."]
-    return Scope(library.find, outer_names=[name for name in names if name not in ("mod", "assert")])
+    return library.scope()
 
 
 def check_items(items: list[s.Item]) -> Typed:

@@ -20,7 +20,7 @@ ROWS = [
     # `derive` removes these.
     Primitive("!=", "'a -> 'a -> bool", noun="distinct"),
     Primitive("compare", "'d -> 'd -> int"),
-    Primitive("Hashtbl.hash", "'d -> int", noun="hash"),
+    Primitive("Hashtbl.hash", "'d -> int", noun="hashed"),
     Primitive("show", "'d -> string"),
     Primitive("print", "'d -> unit", effect=Effect.WORLD),
     Primitive("flatten", "'d -> float array"),

@@ -32,7 +32,7 @@ from nablam.passes.lower.ground import Grounder, Substitution
 # is refused.
 COPY_BUDGET = 20_000
 COPY_LIMIT = 300_000
-# A use inside a copy is a new use, so copies can double at each definition. The same holds past this many for one place.
+# A use inside a copy is a new use, so copies can double at each definition. Past this many, a place shares.
 COPIES_FOR_A_PLACE = 8
 
 _SIGN_NAMES = "bang dollar percent and star plus minus dot slash colon less equal greater question at caret bar tilde"

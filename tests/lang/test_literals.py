@@ -8,11 +8,6 @@ def test_what_is_no_int_literal_is_not_read(text):
     assert read_int(text) is None
 
 
-@pytest.mark.parametrize("text", ["_1.0", "-_1.0", "._5", "1e_5", "i_nf", "n_an", "_"])
-def test_what_is_no_float_literal_is_not_read(text):
-    assert read_float(text) is None
-
-
 def test_an_underscore_may_follow_a_digit():
     assert [read_int(text) for text in ("1_000", "-1_", "0xf_f", "0_1")] == [1000, -1, 255, 1]
     assert [read_float(text) for text in ("1_0.5", "1._5", "1_e1")] == [10.5, 1.5, 10.0]

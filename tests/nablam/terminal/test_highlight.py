@@ -16,7 +16,7 @@ def test_each_kind_of_token():
 
 
 def test_colour_changes_no_text():
-    for text in [(ROOT / "lang/library/library.nab").read_text(encoding="utf-8"), '\n\nlet θ = "open\\', "(* open\n $"]:
+    for text in [(ROOT / "lang/library/text.nab").read_text(encoding="utf-8"), '\n\nlet θ = "open\\', "(* open\n $"]:
         assert re.sub(r"\x1b\[[0-9;]*m", "", highlighted(text)) == text
         assert all(kind is not Error for kind, _ in NablamLexer().get_tokens(text))
 
