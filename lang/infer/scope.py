@@ -114,10 +114,10 @@ class Scope:
         return self._look_up("labels", label)[0] or ()
 
     def find_module(self, path: str, span: Span) -> Module:
-        found, (name, *_) = self._look_up("modules", path)
+        found, names = self._look_up("modules", path)
         if isinstance(found, Module):
             return found
-        if name == "Stdlib":
+        if (name := names[0]) == "Stdlib":
             return Module()
         names = [other for other in (*self.outer_names, *self.values) if other.startswith(f"{name}.")]
         if not names:

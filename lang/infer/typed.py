@@ -6,7 +6,6 @@ from nablam.lang.diagnostics import Error, Notice, Source, Span
 from nablam.lang.infer.errors import describe
 from nablam.lang.infer.inference import Inference
 from nablam.lang.infer.lint import warnings
-from nablam.lang.infer.scope import Scope
 from nablam.lang.library import Library
 from nablam.lang.parse import syntax as s
 from nablam.lang.parse.sources import parse_with_uses
@@ -52,13 +51,8 @@ def check_expression(source: Source) -> Typed:
     return evolve(typed, statements=[*statements, printing])
 
 
-def top_scope(library: Library) -> Scope:
-    """What a program sees before its first definition."""
-    return library.scope()
-
-
 def check_items(items: list[s.Item]) -> Typed:
     library = Library()
-    statements = Inference(library.solver, top_scope(library)).items(items)
+    statements = Inference(library.solver, library.scope()).items(items)
     library.solver.settle()
     return Typed(items, statements, library)

@@ -9,7 +9,7 @@ from nablam.lang.graphs import reachable
 from nablam.lang.infer.inference import Inference
 from nablam.lang.infer.lint import warnings
 from nablam.lang.infer.scope import Scope
-from nablam.lang.infer.typed import Typed, top_scope
+from nablam.lang.infer.typed import Typed
 from nablam.lang.library import Library
 from nablam.lang.parse import syntax as s
 from nablam.lang.types import Type, Variants
@@ -46,7 +46,7 @@ class Session:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self.library = Library()
-        self.scope = top_scope(self.library)
+        self.scope = self.library.scope()
         self.definitions: dict[Var, _Definition] = {}
         self.declarations: list[tuple[int, s.Declaration]] = []
         self.values: dict[Var, Value] = {}
