@@ -10,6 +10,7 @@ from nablam.lang.parse.errors import HABITS, left_out
 from nablam.lang.types import CHAR, FLOAT, INT, STRING, UNIT, Type, uncurry
 
 _OPERATIONS = {".()": "indexing", ".()<-": "`<-`", "~-": "`-`", "~-.": "`-.`"}
+_EVERYDAY = ("Array.", "List.", "String.")  # These come first among guesses.
 _CONVERSIONS = {
     (FLOAT, INT): "convert it with `float`",
     (INT, FLOAT): "convert it with `truncate`",
@@ -41,8 +42,11 @@ def _closest(name: str, known: list[str]) -> list[str]:
 
     prefix, _, stem = name[:80].lower().rpartition(".")
     stems = {other: other.lower().rpartition(".")[2] for other in known}
-    best = get_close_matches(stem, set(stems.values()), 1, 0.75)
-    close = [other for other in known if stems[other] in best]
+    near = {stem for other, stem in stems.items() if prefix or "." not in other or other.startswith(_EVERYDAY)}
+    best = [stem] if stem in stems.values() else get_close_matches(stem, near, 1, 0.75)
+    close = sorted(
+        (other for other in known if stems[other] in best), key=lambda other: other.startswith(_EVERYDAY), reverse=True
+    )
     return [other for other in close if other.lower().rpartition(".")[0] == prefix] or close
 
 

@@ -14,7 +14,7 @@ MOST_CONVERSIONS = 1_000
 WIDEST = 10_000
 
 _PIECE = re.compile(r"([^%]+)|%([-+ #0]*)(\*|[0-9]*)(?:\.(\*|[0-9]*))?(.?)", re.DOTALL)
-_TAKES = dict.fromkeys("diuxXo", (INT, "n")) | dict.fromkeys("feEgGFh", (FLOAT, "x"))
+_TAKES = dict.fromkeys("diuxXon", (INT, "n")) | dict.fromkeys("feEgGFh", (FLOAT, "x"))
 _TAKES |= dict.fromkeys("sS", (STRING, "text")) | dict.fromkeys("cC", (CHAR, "c")) | dict.fromkeys("bB", (BOOL, "b"))
 _LITERAL = {"%": "%", "@": "@", "!": "", ",": ""}
 
@@ -55,11 +55,13 @@ def expand(text: str, span: Span) -> s.Term:
             raise Error("type", f"a width or a precision in a format is at most {WIDEST:,}", span)
         sizes = [parameter("d") if size == "*" else size for size in (width, precision or "")]
         value = parameter(letter)
-        if written in ("%d", "%i"):
+        if written in ("%d", "%i", "%n"):
             return call("string_of_int", value)
         if _TAKES[letter][0] in (INT, FLOAT):
             shown = [size if isinstance(size, str) else call("string_of_int", size) for size in sizes]
-            conversion = joined([f"%{flags}", shown[0], "" if precision is None else ".", shown[1], letter])
+            conversion = joined(
+                [f"%{flags}", shown[0], "" if precision is None else ".", shown[1], letter.replace("n", "u")]
+            )
             return call(f"Printf.of_{_TAKES[letter][0].name}", conversion, value)
         if letter != "s":
             value = call("String.make", literal(1), value) if letter == "c" else call("show", value)

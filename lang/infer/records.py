@@ -77,7 +77,7 @@ def _choose(inference: "Inference", term: s.Term, labels: Sequence[str], hints: 
         if hint.name in variants and variants[hint.name].is_record:
             return hint.name
     first = next((label for label in labels if "." in label), labels[0])
-    if not (names := inference.scope.find_records(first)):
+    if not (names := inference.scope.find_records(first) or _of_the_library(inference, first)):
         error = Unbound(f"no record has a field `{first}`", first, term.span, inference.scope.labels)
         for path in [path for path, module in inference.scope.modules.items() if first in module.labels]:
             error.advise(f"a field from a module is `{path}.{first}`, unless the record's type is known")
@@ -89,6 +89,14 @@ def _choose(inference: "Inference", term: s.Term, labels: Sequence[str], hints: 
         return wanted.issubset(own), whole and len(own) == len(wanted)
 
     return max(reversed(names), key=fit)
+
+
+def _of_the_library(inference: "Inference", label: str) -> tuple[str, ...]:
+    """The field `Complex.re` is one of the type `Complex.t`."""
+    path, dot, own = label.rpartition(".")
+    named = inference.scope.find_type(f"{path}{dot}t")
+    variant = named and inference.solver.variants.get(named.meaning.name)
+    return (named.meaning.name,) if named and variant and own in variant.constructors[0].labels else ()
 
 
 def _fields(

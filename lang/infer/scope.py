@@ -43,7 +43,7 @@ class TypeName:
 
 def _builtin_types() -> dict[str, TypeName]:
     arities = BUILTIN_ARITIES | {EXN.name: 0}
-    return {n: TypeName(("'a",) * k, Type(n, (Type("'a"),) * k)) for n, k in arities.items()}
+    return {n: TypeName(("'a", "'b")[:k], Type(n, (Type("'a"), Type("'b"))[:k])) for n, k in arities.items()}
 
 
 def _builtin_constructors() -> dict[str, tuple[str, int]]:

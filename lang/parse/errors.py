@@ -76,7 +76,7 @@ _LEFT_OUT = {
         "pass functions as arguments; for a map or a set, use `Hashtbl` or a list of pairs",
     ),
     r"(?<![^\s(])[~?][a-z_(]": ("labelled arguments", "pass it by position, in an `option` or in a record"),
-    r"`\w|\[[<>]": ("polymorphic variants", "declare a type, as in `type t = A | B of int`"),
+    r"(\[[\s|]*)?`\w|\[[<>]": ("polymorphic variants", "declare a type, as in `type t = A | B of int`"),
     r"(?s:^\s*class\s.*|\bobject\s+(\(|val|method|inherit).*)|(?<=[\w)])#[a-z]|^new$": (
         "objects",
         "use a record of functions",
@@ -189,7 +189,7 @@ def _unexpected(
             hint = "if it is a new definition, remove the `;` before it"
         return fault("syntax", "this `let` has no `in`", at(let, let + 3), hint)
     hint = ""
-    if token in _CLOSERS.values() and not any(closer in allowed for closer in _CLOSERS.values()) and ";;" in allowed:
+    if token in _CLOSERS.values() and allowed.isdisjoint(_CLOSERS.values()) and "$END" in allowed:
         return Error("syntax", f"this {found} closes nothing", here)
     if ";;" in allowed and (token == "in" or here.column == 1):
         hint = "after a definition, an expression needs `;;` or `let () =` before it"

@@ -215,7 +215,7 @@ def _declaration(rule: str, parts: list[Any], span: Span) -> Any:
             return type_
         case "arrow_type" | "product_type", [*arguments]:
             return Type("->" if rule == "arrow_type" else "*", tuple(arguments))
-    assert rule in ("program", "constructors"), rule
+    assert rule in ("program", "structure", "constructors"), rule
     return tuple(parts)
 
 

@@ -5,7 +5,10 @@ from support import failure, output, typed
 
 
 def test_signs_that_touch_are_one_operator_only_if_that_is_defined():
-    assert output("let r=ref 3 let x=-2 ;; r:=!r*-x; print(x<=-2, !r+-1, 2.0**-1.0, (fun y->-y) 1)") == "(true, 5, 0.5, -1)"
+    assert (
+        output("let r=ref 3 let x=-2 ;; r:=!r*-x; print(x<=-2, !r+-1, 2.0**-1.0, (fun y->-y) 1)")
+        == "(true, 5, 0.5, -1)"
+    )
     assert output("let ( *- ) a b = a - b ;; print (5*-2)") == "3"
 
 
@@ -44,7 +47,8 @@ def test_what_stays_out_is_named(what, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "count"), [("-. x ** 2.0", 1), ("-2.0 ** x", 1), ("-. (x ** 2.0)", 0), ("(-. x) ** 2.0", 0), ("-x ** 2.0", 0)]
+    ("text", "count"),
+    [("-. x ** 2.0", 1), ("-2.0 ** x", 1), ("-. (x ** 2.0)", 0), ("(-. x) ** 2.0", 0), ("-x ** 2.0", 0)],
 )
 def test_a_negated_power_that_ocaml_reads_otherwise_gets_a_warning(text, count):
     assert len(typed(f"let f x = {text}").warnings()) == count
