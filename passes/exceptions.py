@@ -21,8 +21,22 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Pro
 from nablam.lang.effects import never_returns
 from nablam.lang.exceptions import OPERANDS, raised_by
 from nablam.lang.parse import syntax as s
-from nablam.lang.primitives import BARRIERS
-from nablam.lang.types import EXN, STRING, UNIT, Constructor, Type, Variant, arrow, holding, stem_of, uncurry
+from nablam.lang.primitives import BARRIERS, CUSTOM
+from nablam.lang.types import (
+    BOOL,
+    EXN,
+    FLOAT,
+    INT,
+    STRING,
+    UNIT,
+    Constructor,
+    Type,
+    Variant,
+    arrow,
+    holding,
+    stem_of,
+    uncurry,
+)
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Shape, arrows
 from nablam.passes.analysis.handlers import Handlers
 from nablam.passes.analysis.retype import ClosureMaker, Retyper, constructor_name
@@ -31,6 +45,7 @@ from nablam.passes.lower.link import Linker
 
 RETURNED, RAISED = 0, 1
 REPORT = arrow([UNIT], STRING)
+_SOME_SCALAR: dict[Type, c.Scalar] = {INT: 0, FLOAT: 0.0, BOOL: False, STRING: "", UNIT: None}
 
 # Emits what follows a value. None stands for returning it, which keeps a tail call one.
 Then = Callable[[Atom], Atom] | None
@@ -368,27 +383,62 @@ class _Converter(_Outcomes):
     def leave(self, binding: Binding) -> Atom:
         """A derivative call, rule or checkpoint whose function can raise, as an outcome.
 
-        The exception leaves through a cell, and so outlives the call as anything else does.
+        The function returns a stand-in. The exception leaves through a cell, and so outlives the call as anything does.
         """
         assert isinstance(binding.operator, c.Prim)
         name, (function, *others) = binding.operator.name, binding.arguments
         (input_, result), type_ = function.type.arguments, self.outcome(self.type_of(binding.target))
-        if name == "checkpoint" and not holding(self.types.variants, "->", "ref")(type_):
+        if name == "checkpoint" and not holding(self.types.variants, "->", "ref", "_tape")(type_):
             return self.emit(binding.operator, self.arguments(binding), type_)  # With no cell, it can still recompute.
         left = self.named("left", lambda: self.prim("ref", self.returned(NOTHING)))
-        x, optional = Var("x", input_), Type("option", (result,))
+        x, operands = Var("x", input_), [self.direct(other) for other in others]
 
         def escape(*fields: Atom) -> Atom:
             self.prim(":=", left, self.construct(self.outcome(UNIT), RAISED, *fields))
-            return self.construct(optional, 0)
+            return operands[-1] if name == "vjp" else self.stand_in(result)  # The cotangent has the right shape.
 
-        def guarded() -> Atom:
-            return self.split(self.apply(self.atom(function), x), partial(self.construct, optional, 1), escape, "y")
+        own = self.local(
+            "guarded", [x], lambda: self.split(self.apply(self.atom(function), x), lambda y: y, escape, "y")
+        )
+        if name in CUSTOM:
+            operands[0] = self.guarded_rule(operands[0], left, forward=name == "custom_jvp")
+        value = self.emit(binding.operator, [own, *operands], self.type_of(binding.target))
+        return self.bind(self.prim("!", left), lambda _: self.returned(value), type_)
 
-        def finish(_: int, found: Sequence[Atom]) -> Atom:
-            return self.returned(*found) if found else self.uncaught((), type_)
+    def guarded_rule(self, rule: Atom, left: Atom, forward: bool) -> Atom:
+        """A rule must not see the stand-in."""
+        types, result = uncurry(rule.type)
+        x, y, change = map(Var, ("x", "y", "change"), types)
 
-        types = () if name == "derivatives" else (input_, result)
-        primitive = self.linker.function(f"{name}_optional", self.span, *types, copy=binding)
-        value = self.call(primitive, self.local("guarded", [x], guarded), *map(self.direct, others))
-        return self.bind(self.prim("!", left), lambda _: self.cases(value, self.types.variants, finish), type_)
+        def zeros(*_: Atom) -> Atom:
+            return self.call(self.linker.function("no_change", self.span, result, copy=rule), y if forward else x)
+
+        def body() -> Atom:
+            return self.split(self.prim("!", left), lambda _: self.apply(rule, x, y, change), zeros)
+
+        return self.local("rule", [x, y, change], body)
+
+    def stand_in(self, type_: Type, around: tuple[Type, ...] = ()) -> Atom:
+        """Some value of a type of data."""
+        if type_ in _SOME_SCALAR:
+            return Const(_SOME_SCALAR[type_])
+        if type_.name == "array":
+            return self.emit(c.MakeArray(), (), type_)
+        if type_.name == "*":
+            return self.pack([self.stand_in(part, around) for part in type_.arguments])
+        if (tag := self.finite_tag(type_, around)) is None:
+            return self.uncaught((), type_)
+        fields = self.flow.program.fields(type_, tag)
+        return self.construct(type_, tag, *[self.stand_in(field, (*around, type_)) for field in fields])
+
+    def finite_tag(self, variant: Type, around: tuple[Type, ...]) -> int | None:
+        """A constructor that can do without the variants that it is inside of."""
+
+        def is_finite(type_: Type) -> bool:
+            if type_.name not in program.variants:
+                return type_.name != "*" or all(map(is_finite, type_.arguments))
+            return type_ not in (*around, variant) and self.finite_tag(type_, (*around, variant)) is not None
+
+        program = self.flow.program
+        tags = range(len(program.variants[variant.name].constructors))
+        return next((tag for tag in tags if all(map(is_finite, program.fields(variant, tag)))), None)

@@ -5,7 +5,7 @@ from functools import partial
 
 from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
-from nablam.lang.primitives import CUSTOM, RULES, Primitive
+from nablam.lang.primitives import CUSTOM, Primitive
 from nablam.lang.primitives.arithmetic import wrap
 from nablam.runtime import control, host, world
 from nablam.runtime.exceptions import failure, raise_saying, sealed
@@ -70,7 +70,7 @@ def _higher_order_node(name: str, slots: Sequence[int], span: Span, machine: Mac
     def call(frame: Frame) -> Value:
         machine.descend(frame[0], span)
         operands = [frame[slot] for slot in slots]
-        if name in RULES and len(operands) == 3:
+        if name in CUSTOM:
             operands[1] = sealed(machine, operands[1])
         return run(machine, operands, frame[0], span)
 
