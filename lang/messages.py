@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nablam.lang.types import FLOAT, INT, STRING, Constructor
+from nablam.lang.types import FLOAT, INT, STRING, Constructor, Type, show_type
 
 NO_RESET = (
     "this `shift` has no `reset` around it (one outside a derivative call, `custom_vjp` or `checkpoint` does not count)"
@@ -10,6 +10,11 @@ NO_RESET = (
 
 ANNOTATE_ANSWER = "a `shift` has the answer type of its function, or `unit` if nothing decides that; annotate it"
 UNREACHABLE = "no run gets here"
+
+
+def answer_text(type_: Type) -> str:
+    """At run time, this stands for an answer type."""
+    return f"`{show_type(type_)}`"
 
 
 def other_answer(own: str) -> str:

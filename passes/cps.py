@@ -1,14 +1,12 @@
 """Selective conversion to continuation-passing style.
 
-Leaves no `shift` or `reset`. A function that can meet a `shift` takes its continuation, and a flag that says
-whether a `reset` is around it, which is known only at run time. It returns the answer of that `reset`. Every other
-function stays direct.
+Leaves no `shift` or `reset`. A function that can meet a `shift` takes its continuation, and returns the answer of the
+`reset` around it. Every other function stays direct.
 
-    let f x = 1 + shift g    becomes    let f x k delimited =
-                                          let rest v = k (1 + v) in
-                                          if delimited then g rest else failwith "…"
+    let f x = 1 + shift g    becomes    let f x k = let rest v = k (1 + v) in g rest
 
-Code that runs for answers of several types returns a variant of them, and its flag is the name of the one that is due.
+Code that also runs with no `reset` takes a flag that says whether it has one. Code that runs for answers of several
+types returns a variant of them, and its flag is the name of the one that is due.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -20,14 +18,16 @@ from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.primitives import BARRIERS
-from nablam.lang.types import BOOL, STRING, Constructor, Type, Variant, arrow, show_type, stem_of, uncurry
+from nablam.lang.types import BOOL, STRING, Constructor, Type, Variant, arrow, stem_of, uncurry
 from nablam.passes.analysis.answers import Answers, Region
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Shape, arrows
-from nablam.passes.analysis.retype import ClosureMaker, Retyper, constructor_name
+from nablam.passes.analysis.naming import constructor_name
+from nablam.passes.analysis.retype import ClosureMaker, Retyper
 from nablam.passes.loops.recursion import loops_to_functions
 
+Flag = Sequence[Atom]  # One atom, or none in code that has the right `reset` around it in every run.
 # Code in continuation-passing style: given the continuation and the flag, it emits itself.
-Passing = Callable[[Atom, Atom], Atom]
+Passing = Callable[[Atom, Flag], Atom]
 
 
 def convert_to_cps(program: Program) -> Program:
@@ -70,10 +70,12 @@ class _Converter(ClosureMaker):
                 self.types.variants[variant.name] = Variant(tuple(constructors))
         return self.answers[region]
 
-    def extras(self, node: Hashable, result: Type) -> tuple[Var, Var]:
-        """The two parameters that serious code gains."""
-        flag = Var("due", STRING) if self.regions[node].is_mixed else Var("delimited", BOOL)
-        return Var("k", arrow([result], self.answer(node)[0])), flag
+    def extras(self, node: Hashable, result: Type) -> list[Var]:
+        """The parameters that serious code gains."""
+        region, k = self.regions[node], Var("k", arrow([result], self.answer(node)[0]))
+        if region.is_mixed:
+            return [k, Var("due", STRING)]
+        return [k] if region.always_delimited else [k, Var("delimited", BOOL)]
 
     def passing_type(self, shape: Shape) -> Type | None:
         if shape not in self.passing:
@@ -91,10 +93,10 @@ class _Converter(ClosureMaker):
     def function_body(self, function: Function, body: Block) -> Block:
         if function not in self.serious:
             return self.block(body)
-        k, flag = self.extras(function, self.types.type(self.flow.result(function)))
-        return self.build(lambda: self.convert(body, 0, k, flag), [*map(self.fresh, body.parameters), k, flag])
+        k, *flag = self.extras(function, self.types.type(self.flow.result(function)))
+        return self.build(lambda: self.convert(body, 0, k, flag), [*map(self.fresh, body.parameters), k, *flag])
 
-    def convert(self, block: Block, start: int, k: Atom, flag: Atom) -> Atom:
+    def convert(self, block: Block, start: int, k: Atom, flag: Flag) -> Atom:
         """The bindings from `start` on, with the block's result going to `k`."""
         for position in range(start, len(block.bindings)):
             binding = block.bindings[position]
@@ -109,12 +111,12 @@ class _Converter(ClosureMaker):
             return self.pass_on(binding, k, flag)
         return self.apply(k, self.atom(block.result))
 
-    def pass_on(self, binding: Binding, k: Atom, flag: Atom) -> Atom:
+    def pass_on(self, binding: Binding, k: Atom, flag: Flag) -> Atom:
         """A binding that can meet a `shift`."""
         arguments = self.arguments(binding)
         match binding.operator:
             case c.Call(function):
-                return self.call(self.functions[function], *arguments, k, flag)
+                return self.call(self.functions[function], *arguments, k, *flag)
             case c.Apply():
                 return self.apply_passing(self.flow.shape(binding.arguments[0]), arguments[0], arguments[1:], k, flag)
             case c.Prim():
@@ -125,7 +127,7 @@ class _Converter(ClosureMaker):
         ]
         return self.emit(binding.operator, arguments, self.answer(binding)[0], blocks)
 
-    def apply_passing(self, shape: Shape, function: Atom, arguments: Sequence[Atom], k: Atom, flag: Atom) -> Atom:
+    def apply_passing(self, shape: Shape, function: Atom, arguments: Sequence[Atom], k: Atom, flag: Flag) -> Atom:
         """Any one of the arrows that the arguments go through may be the kind that takes a continuation."""
         for count in range(1, len(arguments) + 1):
             passing, shape = shape in self.passing, shape.item(RESULT)
@@ -133,10 +135,10 @@ class _Converter(ClosureMaker):
                 if later := arguments[count:]:
                     result = Var("f", self.types.type(shape))
                     k = self.local("rest", [result], partial(self.apply_passing, shape, result, later, k, flag))
-                return self.apply(function, *arguments[:count], k, flag)
+                return self.apply(function, *arguments[:count], k, *flag)
         return self.apply(k, self.apply(function, *arguments))
 
-    def shift(self, binding: Binding, k: Atom, flag: Atom) -> Atom:
+    def shift(self, binding: Binding, k: Atom, flag: Flag) -> Atom:
         body = self.flow.shape(binding.arguments[0])
         own, (answer, keys) = body.item(RESULT), self.answer(binding)
 
@@ -150,25 +152,26 @@ class _Converter(ClosureMaker):
             return self.fail(messages.NO_RESET, answer)
 
         def other_reset() -> Atom:
-            text = self.prim("^", Const(messages.other_answer(show_type(own.type))), flag)
+            text = self.prim("^", Const(messages.other_answer(messages.answer_text(own.type))), *flag)
             return self.emit(c.Prim("failwith"), [text], answer)
 
-        if flag.type == BOOL:
-            return self.branch(flag, capture, no_reset)
-        fits = self.prim("=", flag, Const(show_type(own.type)))
-        return self.branch(fits, capture, lambda: self.branch(self.prim("=", flag, Const("")), no_reset, other_reset))
+        if not self.regions[binding].is_mixed:
+            return self.branch(flag[0], capture, no_reset) if flag else capture()
+        fits = self.prim("=", *flag, Const(messages.answer_text(own.type)))
+        return self.branch(fits, capture, lambda: self.branch(self.prim("=", *flag, Const("")), no_reset, other_reset))
 
     def reset(self, shape: Shape, function: Atom, argument: Atom) -> Atom:
         if shape not in self.passing:
             return self.apply(function, argument)
-        return self.finish(shape, shape.item(RESULT), partial(self.apply, function, argument), delimited=True)
+        return self.finish(shape, shape.item(RESULT), lambda k, flag: self.apply(function, argument, k, *flag), True)
 
     def finish(self, node: Hashable, result: Shape, code: Passing, delimited: bool) -> Atom:
         """The answer of converted code whose continuation is the identity. If not `delimited`, any `shift` fails."""
         value = Var("answer", self.types.type(result))
         done = self.local("done", [value], lambda: self.close(node, result, value))
-        flag = (show_type(result.type) if delimited else "") if self.regions[node].is_mixed else delimited
-        return self.open(node, result, code(done, Const(flag)))
+        due = messages.answer_text(result.type) if delimited else ""
+        flag = [Const(due if extra.type == STRING else delimited) for extra in self.extras(node, value.type)[1:]]
+        return self.open(node, result, code(done, flag))
 
     def close(self, node: Hashable, shape: Shape, value: Atom) -> Atom:
         """A value as the answer of serious code."""
@@ -197,14 +200,14 @@ class _Converter(ClosureMaker):
         arguments, left, rest = [*given, *parameters], arity - len(parameters), last.item(RESULT)
         if last not in self.passing:
             return self.local("adapter", parameters, lambda: call(arguments))
-        k, flag = self.extras(last, self.types.type(rest))
+        k, *flag = self.extras(last, self.types.type(rest))
 
         def body() -> Atom:
             if passing and not left:
-                return call([*arguments, k, flag])
+                return call([*arguments, k, *flag])
             return self.apply(k, self.adapt(rest, left, call, passing, arguments) if left else call(arguments))
 
-        return self.local("adapter", [*parameters, k, flag], body)
+        return self.local("adapter", [*parameters, k, *flag], body)
 
     def barrier(self, operand: Atom) -> Atom:
         """A function value as a direct function, for a primitive."""

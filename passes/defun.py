@@ -7,14 +7,13 @@ can meet becomes a variant with a constructor for each, and each unknown call an
 
 becomes
 
-    type fn = Scale of float | Shift of float
-    let apply f x = match f with Scale a -> scale a x | Shift b -> shift b x
-    let f = if c then Scale a else Shift b in apply f x
+    type scale_closure = Scale of float | Shift of float
+    let apply_scale_closure f x = match f with Scale a -> scale a x | Shift b -> shift b x
+    let f = if c then Scale a else Shift b in apply_scale_closure f x
 
 The sets come from the flow analysis, not from the types: two `float -> float` that never meet get two variants.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -22,10 +21,12 @@ from typing import NamedTuple
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import reaching
+from nablam.lang.names import Names
 from nablam.lang.primitives import BARRIERS, CONTROL, DERIVATIVES
-from nablam.lang.types import Constructor, Type, Variant, holding, uncurry
+from nablam.lang.types import Constructor, Type, Variant, holding, stem_of, uncurry
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Lambda, Shape
-from nablam.passes.analysis.retype import Reshaper, Retyper, constructor_name
+from nablam.passes.analysis.naming import constructor_name, set_name, stem
+from nablam.passes.analysis.retype import Reshaper, Retyper
 
 
 def defunctionalize(program: Program) -> Program:
@@ -85,7 +86,9 @@ class _Defunctionalizer(Reshaper):
         declared: set[Shape] = set()
         while undeclared := [shape for shape in self.tags if shape not in declared]:
             for shape in undeclared:
-                constructors = [self.constructor(closure) for closure in self.tags[shape]] or [Constructor("Never")]
+                constructors = [self.constructor(closure, shape) for closure in self.tags[shape]] or [
+                    Constructor("Never")
+                ]
                 self.types.variants[self.types.type(shape).name] = Variant(tuple(constructors))
             declared.update(undeclared)
         return c.prune(Program(self.types.variants, functions, rewritten.main))
@@ -94,11 +97,16 @@ class _Defunctionalizer(Reshaper):
         if shape.type.name != "->":
             return None
         self.tags[shape] = {}
-        return Type(self.types.names.fresh(_set_name(shape)))
+        return Type(set_name(shape, self.types.names))
 
-    def constructor(self, closure: Lambda) -> Constructor:
+    def constructor(self, closure: Lambda, shape: Shape) -> Constructor:
+        """Its labels are the names of its captures. A closure that is alone has none, or it would be a record."""
         function, given = closure
-        return Constructor(constructor_name(function.name), self.functions[function].parameters[:given], function.span)
+        captures = self.flow.bodies[function].parameters[: given if len(self.tags[shape]) > 1 else 0]
+        names = Names()
+        labels = tuple([names.fresh(capture.name or stem_of(capture.type)) for capture in captures])
+        fields = self.functions[function].parameters[:given]
+        return Constructor(constructor_name(function.name), fields, function.span, labels)
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target
@@ -133,7 +141,7 @@ class _Defunctionalizer(Reshaper):
                 rest = rest.item(RESULT)
             types = tuple([parameter.type for parameter in parameters])
             span, origin = (first[0].span, first[0].origin) if first else (self.span, "")
-            name = "apply" if not first or len(shape.lambdas) > 1 else f"apply_{_stem(first[0])}"
+            name = f"apply_{stem(first[0].name) if first and len(shape.lambdas) == 1 else types[0].name}"
             function = Function(name, types, self.types.type(rest), span, origin)
             self.applies[shape, count] = _Apply(function, shape, parameters, [])
         return self.applies[shape, count].function
@@ -164,14 +172,3 @@ class _Defunctionalizer(Reshaper):
             return self.build(lambda: self.fail("no function can reach this call", result), apply.parameters)
         match = c.Match(tuple(range(len(apply.cases))))
         return self.build(lambda: self.emit(match, apply.parameters[:1], result, apply.cases), apply.parameters)
-
-
-def _set_name(shape: Shape) -> str:
-    if len(shape.lambdas) != 1:
-        return "fn"
-    ((function, _),) = shape.lambdas
-    return re.sub(r"(_fun(_\d+)?)?$", "_fn", _stem(function), count=1)
-
-
-def _stem(function: Function) -> str:
-    return function.name.replace(".", "_").lower()

@@ -39,7 +39,8 @@ from nablam.lang.types import (
 )
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Shape, arrows
 from nablam.passes.analysis.handlers import Handlers
-from nablam.passes.analysis.retype import ClosureMaker, Retyper, constructor_name
+from nablam.passes.analysis.naming import constructor_name
+from nablam.passes.analysis.retype import ClosureMaker, Retyper
 from nablam.passes.loops.recursion import loops_to_functions
 from nablam.passes.lower.link import Linker
 

@@ -9,6 +9,7 @@ of its length. Therefore a function that needs very many is made into a closure 
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from attrs import evolve
@@ -24,9 +25,15 @@ MOST_PASSED_ON = 32
 
 def lift_lambdas(program: Program, closures: bool = False) -> Program:
     """Without `closures`, no new function value is made, so a first-order program stays so."""
-    lifter = _Lifter(_Captures(program, MOST_PASSED_ON if closures else math.inf))
+    return lift_counting_captures(program, MOST_PASSED_ON if closures else math.inf)[0]
+
+
+def lift_counting_captures(program: Program, most: float = math.inf) -> tuple[Program, dict[Function, int]]:
+    """Also how many parameters each lifted function has gained."""
+    lifter = _Lifter(_Captures(program, most))
     lifted = lifter.program(program)
-    return c.prune(Program(program.variants, lifter.lifted | lifted.functions, lifted.main))
+    counts = {lifter.functions[function]: len(captured) for function, captured in lifter.captured.items()}
+    return c.prune(Program(program.variants, lifter.lifted | lifted.functions, lifted.main)), counts
 
 
 def drop_below(first: Sequence[Binding], program: Program) -> Program:
@@ -96,6 +103,15 @@ class _Lifter(Rewriter):
         self.captured = {f: sorted(needs, key=captures.order.__getitem__) for f, needs in captures.needs.items()}
         self.lifted: dict[Function, Block] = {}
         self.enclosing: Function | None = None
+        self.namesakes = Counter(name for name, _ in {(f.name, f.span[:3]) for f in self.captured})
+
+    def name(self, function: Function) -> str:
+        """A local `go` becomes `sum_go`, unless the user has given it a name that nothing else has."""
+        around = self.enclosing and self.functions[self.enclosing].name
+        vague = function.from_library or self.namesakes[function.name] > 1
+        if not around or not vague or function.name.startswith(around.removesuffix("_fun")):
+            return function.name
+        return f"{around}_{function.name}"
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target
@@ -117,7 +133,7 @@ class _Lifter(Rewriter):
         captured, closures, enclosing = self.captured, self.captures.closures, self.enclosing
         for f in group:
             parameters = (*[variable.type for variable in captured[f]], *f.parameters)
-            self.functions[f] = Function(f.name, parameters, f.result, f.span, f.origin)
+            self.functions[f] = evolve(f, name=self.name(f), parameters=parameters)
         # The closure of one may capture that of another, which is then the older variable.
         for f in sorted([f for f in group if f in closures], key=lambda f: self.captures.order[closures[f]]):
             self.atoms[closures[f]] = self.closure(self.functions[f], *map(self.atom, captured[f]))

@@ -10,10 +10,11 @@ from operator import itemgetter
 from typing import Any, assert_never
 
 from nablam.lang import core as c
+from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.diagnostics import NOWHERE, CompilerBug, Span
 from nablam.lang.primitives import BARRIERS, CONTROL, PRIMITIVES
-from nablam.lang.types import EXN, FLOAT, INT, show_type
+from nablam.lang.types import EXN, FLOAT, INT
 from nablam.runtime import exceptions, loops
 from nablam.runtime.machine import SHALLOW, Machine
 from nablam.runtime.operations import adding_node, primitive_node
@@ -179,7 +180,7 @@ class _Compiler:
                 return exceptions.raise_node(first, self.program.variants[EXN.name].constructors, span)
             case c.Prim(name):
                 if name in CONTROL:
-                    slots.append(self.slot(c.Const(show_type(binding.arguments[0].type.arguments[1]))))
+                    slots.append(self.slot(c.Const(messages.answer_text(binding.arguments[0].type.arguments[1]))))
                 on_tagged = self.tagged and any(argument.type == FLOAT for argument in binding.arguments)
                 return self.counted(name, primitive_node(PRIMITIVES[name], slots, span, self.machine, on_tagged))
             case c.MakeTuple():

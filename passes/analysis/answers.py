@@ -11,7 +11,7 @@ from nablam.lang.core import Program
 from nablam.lang.diagnostics import Error
 from nablam.lang.graphs import components, reachable, reaching
 from nablam.lang.primitives import BARRIERS, CONTROL
-from nablam.lang.types import Type, show_type
+from nablam.lang.types import Type
 from nablam.passes.analysis.flow import RESULT, Flow, Shape, arrows
 
 
@@ -24,6 +24,7 @@ class Region:
 
     declared: set[Type] = field(factory=set)
     answers: list[Shape] = field(factory=list)
+    always_delimited: bool = True
 
     @property
     def is_mixed(self) -> bool:
@@ -52,11 +53,11 @@ class Answers:
         for node, body in [*[(b, flow.shape(b.arguments[0])) for b in self.shifts], *[(s, s) for s in self.delimited]]:
             self.regions[node].declared.add(body.item(RESULT).type)
             self.regions[node].answers.append(body.item(RESULT))
-        for own, last in barriers:
-            self.regions[own[0]].answers.append(last.item(RESULT))
-        for binding in program.main.bindings:
-            if binding in self.serious:
-                self.regions[binding].answers.append(flow.shape(binding.target))
+        outside: list[tuple[Hashable, Shape]] = [(own[0], last.item(RESULT)) for own, last in barriers]
+        outside += [(b, flow.shape(b.target)) for b in program.main.bindings if b in self.serious]
+        for root, result in outside:
+            self.regions[root].answers.append(result)
+            self.regions[root].always_delimited = False
 
     def check(self) -> None:
         """Refuse a `shift` that only resets with another answer type can be around."""
@@ -68,7 +69,7 @@ class Answers:
         for shift in self.shifts:
             own, around = shift.arguments[0].type.arguments[RESULT], [t for t in under if shift in under[t]]
             if around and own not in around:
-                message = messages.other_answer(show_type(own)) + show_type(around[0])
+                message = messages.other_answer(messages.answer_text(own)) + messages.answer_text(around[0])
                 raise Error("type", message, shift.span, messages.ANNOTATE_ANSWER)
 
 

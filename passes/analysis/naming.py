@@ -20,11 +20,17 @@ def constructor_name(name: str) -> str:
 
 
 def set_name(shape: Shape, names: Names, kind: str = "") -> str:
-    """After the last of the user's functions that its lambdas are in, or another if that name is taken."""
-    functions = sorted([f for f, _ in shape.lambdas], key=lambda f: (f.from_library, -f.span.start))
+    """After a function of the user's that its lambdas are in, or another if that name is taken.
+
+    A tape or a continuation goes by the last such function, which calls the others.
+    """
+    made = any(f.name.rpartition("_")[2] in _KINDS for f, _ in shape.lambdas)
+    functions = sorted(
+        [f for f, _ in shape.lambdas], key=lambda f: (f.from_library, f.span.start * (-1 if made else 1))
+    )
     stems = [stem(function.name) if function.name[0].isalpha() else "operator" for function in functions]
-    if len(functions) == 1 and not kind:
-        return names.fresh(re.sub(r"(_fun(_\d+)?)?$", "_fn", stems[0], count=1))
+    if len(functions) == 1 and not kind and (own := re.sub(r"(_fun(_\d+)?)?$", "_fn", stems[0], count=1)) not in names:
+        return names.fresh(own)
     endings = [_KINDS.get(each.rpartition("_")[2]) for each in stems]
     kind = kind or next(filter(None, endings), "closure")
     owners = [_ENDING.sub("", each) for each in stems]

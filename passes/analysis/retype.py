@@ -11,22 +11,22 @@ from nablam.lang.types import BUILTIN_VARIANTS, CONS, UNIT, Type, Variant, Varia
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Shape
 
 
-def constructor_name(stem: str) -> str:
-    name = "".join(word[:1].upper() + word[1:] for word in stem.replace(".", "_").split("_"))
-    return name if name[:1].isupper() else f"F{name}"
-
-
 class Retyper:
     """The types that shapes stand for, once a pass has changed some of their leaves.
 
     `changed` says whether anything in a shape changes, and `leaf` gives the new type of a leaf, or None for any
-    other shape. A variant that changes gets a declaration for each of its shapes.
+    other shape. A variant that changes gets a declaration for each of its shapes, with `prefix` before its names.
     """
 
     def __init__(
-        self, flow: Flow, changed: Callable[[Shape], bool], leaf: Callable[[Shape], Type | None], taken: Variants
+        self,
+        flow: Flow,
+        changed: Callable[[Shape], bool],
+        leaf: Callable[[Shape], Type | None],
+        taken: Variants,
+        prefix: str = "",
     ) -> None:
-        self.flow, self.changed, self.leaf = flow, changed, leaf
+        self.flow, self.changed, self.leaf, self.prefix = flow, changed, leaf, prefix
         self.variants = dict(taken)
         self.names = Names(self.variants)
         self._types: dict[Shape, Type] = {}
@@ -49,9 +49,13 @@ class Retyper:
         if arguments:
             keys: Sequence[Hashable] = [(CONS, 0)] if name in BUILTIN_VARIANTS else range(len(arguments))
             return Type(name, tuple([self.part(shape, key, t) for key, t in zip(keys, arguments, strict=True)]))
-        self._types[shape] = new = Type(self.names.fresh(name))
+        self._types[shape] = new = Type(self.names.fresh(f"{self.prefix}_{name}" if self.prefix else name))
         constructors = [
-            evolve(old, fields=tuple([self.part(shape, (tag, i), t) for i, t in enumerate(old.fields)]))
+            evolve(
+                old,
+                name=self.prefix.capitalize() + old.name,
+                fields=tuple([self.part(shape, (tag, i), t) for i, t in enumerate(old.fields)]),
+            )
             for tag, old in enumerate(self.flow.program.variants[name].constructors)
         ]
         self.variants[new.name] = Variant(tuple(constructors))

@@ -28,7 +28,15 @@ def test_no_shift_or_reset_is_left():
 
 
 def test_a_function_that_can_meet_a_shift_takes_a_continuation():
-    assert signatures(TEXT, "indirect") == [((INT, arrow([INT], UNIT), BOOL), UNIT)]
+    assert signatures(TEXT, "indirect") == [((INT, arrow([INT], UNIT)), UNIT)]
+
+
+def test_only_code_that_may_have_no_reset_takes_a_flag():
+    text = """let flip b = if b then shift (fun k -> (k 1 : int)) else 2
+              let () = print (reset (fun () -> flip true), flip false)"""
+    assert signatures(text, "flip") == [((BOOL, arrow([INT], INT), BOOL), INT)]
+    assert output(text, "cps") == "(1, 2)"
+    assert "ref" not in c.primitives_in(*stage(text, "cps").bodies)
 
 
 def test_other_functions_stay_direct_even_if_they_hold_a_reset():
