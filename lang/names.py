@@ -38,6 +38,7 @@ class Names:
         return name in self._counts or name in self._reserved
 
     def fresh(self, stem: str) -> str:
+        stem = re.sub(r"(?<=.)_[1-9][0-9]*$", "", stem) if stem in self else stem  # A copy of `x_2` is no `x_2_2`.
         name, before = stem, self._counts.get(stem, 0)
         while name in self:
             self._counts[stem] = self._counts.get(stem, 1) + 1

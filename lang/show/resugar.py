@@ -10,16 +10,18 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.graphs import components, is_cyclic, reaching
+from nablam.lang.nouns import LONGEST_PREFIX, noun, of_type
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.records import field_taken
 from nablam.lang.show.declarations import as_printed, is_written_as_record
-from nablam.lang.types import CONS, NIL, UNIT, Type, stem_of
+from nablam.lang.show.order import in_reading_order
+from nablam.lang.types import CONS, NIL, UNIT, Type
 
 MOST_FOLDED = 12  # Operations in one expression.
-LONGEST_PREFIX = 12  # Letters of a name that the names of its parts repeat.
+LARGEST_BRANCH = 4  # Operations in the arms of an `if` that may stand inside an expression.
+LARGEST_CONSTANT = 4  # Scalars in a constant that is written out at each use.
 
-_RESULTS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "pow": "power"}
 _OVERLOADED = {row.on_floats: row.name for row in PRIMITIVES.values() if row.on_floats}
 
 
@@ -54,7 +56,10 @@ class _Writer:
         self.binders: dict[c.Var | c.Function, c.Var] = {}
         self.folded: dict[c.Atom, s.Term] = {}
         self.aliases: dict[c.Atom, c.Atom] = {}
-        self.constants: dict[c.Atom, s.Term] = {}  # Such as `[]`, which is written wherever it is used.
+        self.constants: dict[c.Atom, s.Term] = {}
+        self.sizes: dict[c.Atom, int] = {}  # Of the constants.
+        self.stems: dict[c.Atom, str] = {}  # For a temporary, in case it needs a name.
+        self.bodies = program.functions
         self.opened: dict[c.Atom, s.Term] = {}  # What is only taken apart is bound by a pattern, and has no name.
 
     def name(self, named: c.Var | c.Function, stem: str = "") -> s.Name:
@@ -89,7 +94,7 @@ class _Writer:
     def define(self, functions: Sequence[c.Function], bodies: Sequence[c.Block], recursive: bool) -> s.Let:
         bindings = []
         for function, body in zip(functions, bodies, strict=True):
-            patterns, term = self.scope(body, ["x"] * len(body.parameters))
+            patterns, term = self.scope(body, [of_type(parameter.type) for parameter in body.parameters])
             parameters = [s.Literal(None) if pattern.type == UNIT else pattern for pattern in patterns]
             value = s.Lambda(tuple(parameters), term, type=function.type)
             bindings.append(s.Binding(self.name(function), value, span=function.span))
@@ -115,10 +120,19 @@ class _Writer:
         bindings: list[c.Binding] = []
         result = self.splice(block, bindings)
         tail = bindings[-1] if bindings and bindings[-1].target is result else None
-        bindings = bindings if self.flat else self.open_up(block.parameters, bindings)
+        for binding in bindings:
+            self.name_operands(binding)
+        if not self.flat:
+            bindings = [
+                binding for binding in self.open_up(block.parameters, bindings) if not self.is_constant(binding)
+            ]
+            bindings = in_reading_order(bindings, self.may_fold)
+        for binding in bindings:
+            stem = self.stems.get(binding.target) or self.label_taken(binding) or noun(binding, self.word)
+            self.stems[binding.target] = stem
         for position, binding in enumerate(bindings):
             operator = binding.operator
-            weight = 0 if isinstance(operator, c.Construct) else 1
+            weight = 0 if isinstance(operator, c.Construct) else 1 + LARGEST_BRANCH * (operator == c.If())
             for argument in reversed([self.aliases.get(argument, argument) for argument in binding.arguments]):
                 if waiting and waiting[-1][0].target is argument and weight + waiting[-1][2] <= MOST_FOLDED:
                     _, self.folded[argument], more = waiting.pop()
@@ -140,20 +154,51 @@ class _Writer:
             elif self.only_unpacks(binding):
                 flush()
                 done.append(_let(self.constructor_pattern(binding), self.atom(binding.arguments[0]), binding))
-            elif isinstance(operator, c.Construct | c.Closure) and not (binding.arguments or binding.target.name):
-                self.constants[binding.target] = self.term(binding)
-            else:
-                label = self.label_taken(binding)
-                self.name(binding.target, label or _noun(binding))
-                nested = bool(binding.blocks) and not label
-                foldable = not (self.flat or binding.target.name or nested) and self.uses[binding.target] == 1
-                if nested:
-                    flush()  # The blocks may use what is waiting, and must find it named.
+            elif not self.is_constant(binding):
+                self.name(binding.target, self.stems[binding.target])
                 waiting.append((binding, self.term(binding), weight))
-                if not foldable:
+                if self.flat or not self.may_fold(binding):
                     flush()
         flush()
         return done, self.atom(result)
+
+    def may_fold(self, binding: c.Binding) -> bool:
+        """Whether it is a temporary with one use, and small enough to stand there."""
+        if binding.target.name or self.uses[binding.target] != 1 or isinstance(binding.operator, c.Field):
+            return False
+        inner = [each for block in binding.blocks for each in block.bindings]
+        plain = len(inner) <= LARGEST_BRANCH and all(not each.blocks and self.may_fold(each) for each in inner)
+        return not binding.blocks or bool(self.label_taken(binding)) or (binding.operator == c.If() and plain)
+
+    def is_constant(self, binding: c.Binding) -> bool:
+        """Such as `[]` or `(0.0, 0.0)`, which is then written wherever it is used."""
+        target, parts = binding.target, binding.arguments
+        if (
+            target.name
+            or target in self.opened
+            or not isinstance(binding.operator, c.Construct | c.Closure | c.MakeTuple)
+        ):
+            return False
+        size = sum([1 if isinstance(part, c.Const) else self.sizes.get(part, LARGEST_CONSTANT + 1) for part in parts])
+        if size <= LARGEST_CONSTANT and not (parts and self.flat):
+            self.constants[target], self.sizes[target] = self.term(binding), max(size, 1)
+        return target in self.constants
+
+    def name_operands(self, binding: c.Binding) -> None:
+        """A temporary is best called after the parameter, field or state that it becomes."""
+        match binding.operator:
+            case c.Call(function) if function in self.bodies:
+                names: Sequence[str] = [parameter.name for parameter in self.bodies[function].parameters]
+            case c.Construct(tag):
+                names = self.declared[binding.target.type.name].constructors[tag].labels
+            case _:
+                names = ()
+        for operand, name in zip(binding.arguments, names, strict=False):
+            if len(name) > 2:
+                self.stems.setdefault(operand, name)
+
+    def word(self, atom: c.Atom) -> str:
+        return (atom.name or self.stems.get(atom, "")) if isinstance(atom, c.Var) else ""
 
     def only_unpacks(self, binding: c.Binding) -> bool:
         """Whether this is a match on a type of one constructor, which a `let` says more briefly."""
@@ -183,7 +228,7 @@ class _Writer:
         constructor = self.declared[type_.name].constructors[tag]
         if type_.name == "list":
             return ["head", "tail"][: len(constructor.fields)]
-        return constructor.labels or [stem_of(field) for field in self.declared[type_.name].fields(type_, tag)]
+        return constructor.labels or [of_type(field) for field in self.declared[type_.name].fields(type_, tag)]
 
     def constructor_pattern(self, match: c.Binding) -> s.Term:
         whole, fields = match.arguments[0], match.blocks[0].parameters
@@ -192,19 +237,23 @@ class _Writer:
     def open_up(self, parameters: Sequence[c.Var], bindings: Sequence[c.Binding]) -> list[c.Binding]:
         """The bindings without those that take apart a parameter or temporary that has no other use."""
         local: list[c.Var] = [*parameters]
+        parts = {*parameters}
         takers: dict[c.Atom, list[c.Binding]] = {}
         for binding in bindings:
             if isinstance(binding.operator, c.Field) or self.only_unpacks(binding):
                 takers.setdefault(binding.arguments[0], []).append(binding)
-                local += binding.blocks[0].parameters if binding.blocks else [binding.target]
-            elif not binding.target.name and (binding.arguments or binding.blocks):
+                local += (taken := binding.blocks[0].parameters if binding.blocks else [binding.target])
+                parts.update(taken)
+            elif binding.arguments or binding.blocks:
                 local.append(binding.target)
         dropped: set[c.Binding] = set()
         for whole in reversed(local):  # The parts of a part come first.
             taking = takers.get(whole, [])
-            if taking and len({binding.operator for binding in taking}) == self.uses[whole]:
+            # A name is given up only for names of its parts.
+            told = whole in parts or not whole.name or all(binding.target.name for binding in taking)
+            if taking and told and len({binding.operator for binding in taking}) == self.uses[whole]:
                 fields = {b.operator.index: b.target for b in taking if isinstance(b.operator, c.Field)}
-                pattern = self.tuple_pattern(whole, fields) if fields else self.constructor_pattern(taking[0])
+                pattern = self.tuple_pattern(whole, fields, True) if fields else self.constructor_pattern(taking[0])
                 self.opened[whole] = evolve(pattern, type=whole.type)
                 dropped.update(taking)
         return [binding for binding in bindings if binding not in dropped]
@@ -226,14 +275,18 @@ class _Writer:
     def statement(self, binding: c.Binding, term: s.Term) -> s.Statement:
         return term if binding.target.type == UNIT else _let(self.pattern(binding.target), term, binding)
 
-    def tuple_pattern(self, whole: c.Atom, targets: dict[int, c.Var]) -> s.Term:
-        return s.Tuple(tuple(self.parts(whole, targets, len(whole.type.arguments))))
-
-    def parts(self, whole: c.Atom, targets: dict[int, c.Var], count: int) -> list[s.Term]:
-        """A pattern for each field. One that has no name is called after the whole."""
-        prefix = f"{whole.name}_" if isinstance(whole, c.Var) and 0 < len(whole.name) <= LONGEST_PREFIX else ""
-        stems = [f"{prefix}{word}" for word in (["first", "second"] if count == 2 else ["part"] * count)]
-        return [self.pattern(targets[i], stem) if i in targets else s.Wildcard() for i, stem in enumerate(stems)]
+    def tuple_pattern(self, whole: c.Atom, targets: dict[int, c.Var], opened: bool = False) -> s.Term:
+        """A field that has no name is called after the whole. Once that is `opened`, its own name is free."""
+        parts, word = whole.type.arguments, self.word(whole)
+        prefix = f"{word}_" if 0 < len(word) <= LONGEST_PREFIX and word != of_type(whole.type) else ""
+        stems = [prefix + each for each in (["first", "second"] if len(parts) == 2 else map(of_type, parts))]
+        if len(parts) == 2 and 0 in targets and (value := targets[0].name).endswith("_value"):
+            stem = value.removesuffix("_value")  # This is an active float, whose other half is its derivative.
+            for index, target in targets.items():
+                self.binders.setdefault(target, c.Var(f"d_{stem}" if index else stem if opened else value, target.type))
+        return s.Tuple(
+            tuple([self.pattern(targets[i], stem) if i in targets else s.Wildcard() for i, stem in enumerate(stems)])
+        )
 
     def construct(self, type_: Type, tag: int, fields: Sequence[s.Term]) -> s.Term:
         if type_.name == "list" and tag == NIL:
@@ -279,6 +332,11 @@ class _Writer:
                 return self.construct(binding.target.type, tag, arguments)
             case c.If():
                 then, otherwise = self.block(blocks[0]), self.block(blocks[1])
+                match then, otherwise:
+                    case _, s.Literal(False) if not (self.flat or isinstance(then, s.Block | s.Match | s.If)):
+                        return s.Apply(s.Name("&&"), (arguments[0], then))
+                    case s.Literal(True), _ if not (self.flat or isinstance(otherwise, s.Block | s.Match | s.If)):
+                        return s.Apply(s.Name("||"), (arguments[0], otherwise))
                 nothing = isinstance(otherwise, s.Literal) and otherwise.value is None
                 return s.If(arguments[0], then, None if nothing else otherwise)
             case c.Match() if label := self.label_taken(binding):
@@ -331,30 +389,3 @@ def _continues(pair: Sequence[c.Binding], taken: dict[int, c.Var]) -> bool:
         case [first, c.Binding(_, c.Field(index), arguments)]:
             return arguments[0] is first.arguments[0] and index not in taken
     return False
-
-
-def _noun(binding: c.Binding) -> str:
-    """A stem for a temporary that needs a name."""
-    match binding.operator, binding.arguments:
-        case c.Prim(name), (c.Var(counter), c.Const(1)) if counter and name in ("+", "-"):
-            return f"{'next' if name == '+' else 'previous'}_{counter}"
-        case c.Prim(".()"), (c.Var(array), c.Var(index)) if array and index and len(array + index) <= LONGEST_PREFIX:
-            return f"{array}_{index}"
-    match binding.operator:
-        case c.Prim(name):
-            operand = binding.arguments[0] if len(binding.arguments) == 1 else None
-            row = PRIMITIVES[name]
-            if row.partials and isinstance(operand, c.Var) and operand.name:
-                return f"{row.noun or name}_{operand.name}"
-            return _RESULTS.get(row.noun, row.noun) or (f"{name}_y" if name.isidentifier() else "t")
-        case c.Call(function):
-            return f"{function.name}_result"
-        case c.Closure(function):
-            return f"{function.name}_closure"
-        case c.MakeTuple():
-            return "pair" if len(binding.arguments) == 2 else "tuple"
-        case c.MakeArray() | c.Generate():
-            return "array"
-        case c.Construct():
-            return "items" if binding.target.type.name == "list" else binding.target.type.name.lower()
-    return "result"

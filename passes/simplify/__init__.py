@@ -1,23 +1,31 @@
-"""Simplification: unbox, inline, fold, share, and drop what is dead.
+"""Simplification: unbox, inline, fold, share, drop what is dead, and in the end merge the copies.
 
 Needs lifted functions. No effect is lost, doubled or reordered, errors included, and no number changes by a bit.
 
     let (y, dy) = mul_dual (x, 1.0) (x, 1.0) in dy    becomes    x + x
 """
 
-from nablam.lang.core import Program, size
+from nablam.lang.core import Program, primitives_in, size
+from nablam.lang.primitives import BARRIERS
 from nablam.passes.simplify.dead import drop_dead_code
 from nablam.passes.simplify.inline import inline_and_fold
+from nablam.passes.simplify.merge import merge_copies
+from nablam.passes.simplify.messages import outline_messages
 from nablam.passes.simplify.unbox import unbox
 
 MOST_ROUNDS = 4
 
 
-def simplify(program: Program) -> Program:
+def simplify(program: Program, kept: str = "", trap_nan: bool = False) -> Program:
+    """The functions that are called `kept`, or were made from one that is, stay functions."""
     program = unbox(program)
     for _ in range(MOST_ROUNDS):
         before = size(*program.bodies)
-        program = drop_dead_code(inline_and_fold(program))
+        program = drop_dead_code(inline_and_fold(program, kept=kept), kept)
         if abs(before - size(*program.bodies)) <= before // 20:
             break
+    if not BARRIERS.isdisjoint(primitives_in(*program.bodies)):
+        return program
+    if (merged := merge_copies(outline_messages(program), trap_nan, kept)) is not program:
+        program = drop_dead_code(inline_and_fold(unbox(merged), kept=kept), kept)
     return program

@@ -6,7 +6,7 @@ No rule changes a bit of a float. So `x + 0.0` stays, which changes -0.0, and so
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from attrs import frozen
@@ -16,8 +16,8 @@ from nablam.lang.core import Atom, Binding, Const, Scalar
 from nablam.lang.diagnostics import Fault
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import INT, Type
+from nablam.passes.simplify.ranges import Ranges
 from nablam.passes.simplify.share import Available, identity
-from nablam.passes.simplify.signs import is_natural
 
 LONGEST_FOLDED = 200  # Characters in a string.
 
@@ -26,7 +26,7 @@ LONGEST_FOLDED = 200  # Characters in a string.
 class Hole:
     """Stands for an atom that `fits`, and for the same one throughout a rule."""
 
-    fits: Callable[[Atom, Available], bool] = lambda atom, available: True
+    fits: Callable[[Atom, Ranges], bool] = lambda atom, ranges: True
 
 
 # A hole, a constant, or a primitive's name with its operands.
@@ -34,7 +34,7 @@ Pattern = Hole | Scalar | tuple["Pattern", ...]
 
 X, Y = Hole(), Hole()
 N = Hole(lambda atom, _: atom.type == INT)
-NATURAL = Hole(is_natural)
+NATURAL = Hole(lambda atom, ranges: ranges.is_natural(atom))
 REGULAR = Hole(
     lambda atom, _: isinstance(atom, Const) and isinstance(atom.value, float) and 0 < abs(atom.value) < math.inf
 )
@@ -44,6 +44,9 @@ RULES: dict[str, list[tuple[tuple[Pattern, ...], Pattern]]] = {
     "-": [((X, 0), X)],
     "*": [((1, X), X), ((X, 1), X), ((0, X), 0)],
     "=": [((N, N), True)],
+    "<>": [((N, N), False)],
+    "<": [((NATURAL, 0), False)],
+    ">=": [((NATURAL, 0), True)],
     "<=": [((0, NATURAL), True)],
     "max": [((0, NATURAL), NATURAL)],
     "+.": [((X, ("~-.", Y)), ("-.", X, Y))],
@@ -73,9 +76,8 @@ class Cheaper(NamedTuple):
 class Folder:
     """`made` has the binding of each variable so far."""
 
-    def __init__(self, available: Available) -> None:
-        self.available = available
-        self.made: dict[Atom, Binding] = {}
+    def __init__(self, available: Available, made: Mapping[Atom, Binding], ranges: Ranges) -> None:
+        self.available, self.made, self.ranges = available, made, ranges
 
     def fold(self, operator: c.Operator, arguments: Sequence[Atom], type_: Type) -> Atom | Cheaper | None:
         source = self.made.get(arguments[0]) if arguments else None
@@ -85,10 +87,8 @@ class Folder:
             case c.MakeTuple(), Binding(operator=c.Field(), arguments=[whole]) if whole.type == type_:
                 fields = [self.available.find((c.Field(i), part.type), [whole]) for i, part in enumerate(arguments)]
                 return whole if fields == list(arguments) else None
-            case c.Prim("Array.length"), Binding(operator=c.Generate() | c.Prim("Array.make"), arguments=[size, *_]):
-                return size
-            case c.Prim("Array.length"), Binding(operator=c.MakeArray(), arguments=items):
-                return Const(len(items))
+            case c.Prim("Array.length"), _:
+                return self.ranges.length(arguments[0])
             case c.Prim(name), _:
                 values = [argument.value for argument in arguments if isinstance(argument, Const)]
                 return _evaluate(name, values) if len(values) == len(arguments) else self.by_rule(name, arguments)
@@ -107,7 +107,7 @@ class Folder:
         for pattern, atom in zip(patterns, atoms, strict=True):
             if isinstance(pattern, Hole):
                 same = holes.setdefault(pattern, atom)
-                fits = (same is atom or identity(same) == identity(atom)) and pattern.fits(atom, self.available)
+                fits = (same is atom or identity(same) == identity(atom)) and pattern.fits(atom, self.ranges)
             elif isinstance(pattern, tuple):
                 source = self.made.get(atom)
                 fits = source is not None and source.operator == c.Prim(str(pattern[0]))

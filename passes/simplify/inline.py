@@ -1,64 +1,97 @@
-"""Inlining: a call of a small function, or the only call of one, becomes its body. So does a branch that is known.
+"""Inlining: a call of a small function, or the only call of one, becomes its body.
 
-Inlining shows what can be folded and shared, and that shows more to inline. So this one walk asks `fold` and `share`
-about each operation that it meets.
+Inlining shows what can be folded and shared, and that shows more to inline. So this one walk asks `fold`, `share`,
+`ranges` and `branches` about each operation that it meets.
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from itertools import islice
+from typing import cast
+
+from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
-from nablam.lang.effects import is_pure
+from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
+from nablam.lang.effects import is_pure, reads
 from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.nouns import noun
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
+from nablam.lang.types import UNIT, Type
+from nablam.passes.simplify import branches
 from nablam.passes.simplify.calls import Calls
 from nablam.passes.simplify.dead import sweep
 from nablam.passes.simplify.fold import Cheaper, Folder
-from nablam.passes.simplify.rename import renamed
-from nablam.passes.simplify.share import Available
-from nablam.passes.simplify.signs import learn_sign
+from nablam.passes.simplify.messages import is_message
+from nablam.passes.simplify.ranges import Ranges
+from nablam.passes.simplify.rename import local_names, renamed
+from nablam.passes.simplify.share import Available, Memory
 
 SMALL = 12  # A function of at most this many bindings is inlined at every call.
 NAMED = 40  # A function of the user's that is larger than this keeps its name, even if it is called only once.
 
 
-def inline_and_fold(program: Program, nameless: Collection[Function] = ()) -> Program:
-    """The `nameless` functions are inlined at their only call whatever their size."""
+def inline_and_fold(program: Program, nameless: Collection[Function] = (), kept: str = "") -> Program:
+    """The `nameless` functions are inlined at their only call whatever their size. Those called `kept` never are."""
     graph, calls = c.call_graph(program.functions), Counter(c.mentions(*program.bodies))
     closed_over = {b.operator.function for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
+    staying = {
+        function for function in graph if is_message(function) or (kept and kept in (function.name, function.origin))
+    }
     called_once = {
         function: body
         for function, body in program.functions.items()
-        if calls[function] == 1 and function not in closed_over
+        if calls[function] == 1 and function not in closed_over and function not in staying
         if function.from_library or function in nameless or c.size(body) <= NAMED
     }
-    inliner = Inliner(called_once, not DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)))
+    inliner = Inliner(called_once, not DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)), is_whole=True)
     functions = {}
     for component in components(graph):
         for function in component:
             if function not in inliner.called_once:
                 functions[function] = body = inliner.simplified(program.functions[function])
-                if not is_cyclic(component, graph) and c.size(body) <= SMALL:
+                inliner.origins[function] = function.origin or inliner.taken_in
+                if not is_cyclic(component, graph) and _is_small(body) and function not in staying:
                     inliner.small[function] = body
-    return Program(program.variants, functions, inliner.simplified(program.main))
+    return _with_origins(Program(program.variants, functions, inliner.simplified(program.main)), inliner.origins)
+
+
+def _is_small(body: Block) -> bool:
+    bindings = list(islice(c.walk(body), SMALL + 1))
+    return len(bindings) <= SMALL and all(len(binding.blocks) <= SMALL for binding in bindings)
+
+
+def _with_origins(program: Program, origins: dict[Function, str]) -> Program:
+    """A library function that has taken in code of the user's now counts as made from that."""
+    changed = {f: evolve(f, origin=origins[f]) for f in program.functions if origins[f] != f.origin}
+    functions = {changed.get(f, f): renamed(body, {}, changed) for f, body in program.functions.items()}
+    return Program(program.variants, functions, renamed(program.main, {}, changed))
 
 
 class Inliner(Rewriter):
-    """A function with one call is simplified where it lands. A small one is simplified first, and then copied."""
+    """A function with one call is simplified where it lands. A small one is simplified first, and then copied.
 
-    def __init__(self, called_once: dict[Function, Block], differentiates: bool) -> None:
+    Unless the program `is_whole`, it has markers, and code that follows an error has to stay.
+    """
+
+    def __init__(self, called_once: dict[Function, Block], differentiates: bool, is_whole: bool = False) -> None:
         super().__init__()
-        self.called_once, self.differentiates = called_once, differentiates
+        self.called_once, self.differentiates, self.is_whole = called_once, differentiates, is_whole
         self.small: dict[Function, Block] = {}
+        self.made: dict[Atom, Binding] = {}
         self.calls, self.available = Calls(), Available()
-        self.folder = Folder(self.available)
-        self.results: dict[Var, str] = {}  # For the result of a block that is being inlined, the caller's name.
+        self.ranges, self.memory = Ranges(self.available, self.made), Memory(self.available)
+        self.folder = Folder(self.available, self.made, self.ranges)
+        self.names: dict[Var, str] = {}  # For a variable of a block that is being inlined, the name of its copy.
         self.stand_ins: dict[Var, str] = {}  # For a new temporary, the name of the variable that it stands in for.
+        self.borrowed: set[Var] = set()  # The variables of library code, whose names are not worth handing on.
+        self.origins: dict[Function, str] = {}
+        self.taken_in = ""  # The origin of the first function of the user's that the current one has inlined.
 
     def simplified(self, body: Block) -> Block:
-        self.stand_ins = {}
+        self.stand_ins, self.taken_in = {}, ""
         return renamed(self.block(body), self.stand_ins)
 
     def tidy(self, body: Block) -> Block:
@@ -66,50 +99,89 @@ class Inliner(Rewriter):
         return sweep(self.simplified(body), lambda binding: is_pure(binding.operator))
 
     def block(self, block: Block) -> Block:
+        return self.block_knowing(block, lambda parameters: None)
+
+    def block_knowing(self, block: Block, learn: Callable[[Sequence[Var]], None]) -> Block:
+        """`learn` records what holds of the new parameters."""
+        parameters = [Var(self.names.pop(old, "") or old.name, old.type) for old in block.parameters]
         with self.available.scope():
-            return super().block(block)
+            learn(parameters)
+            made = self.build(lambda: self.inline(block, parameters), parameters)
+        return branches.ended(made, made.result.type) if self.is_whole and branches.fails(made) else made
 
     def splice(self, block: Block, arguments: Sequence[Atom], name: str) -> Atom:
-        if name and block.tail:
-            self.results[block.tail.target] = name
+        if name and any(binding.target is block.result for binding in reversed(block.bindings)):
+            self.names[cast(Var, block.result)] = name
         return self.inline(block, arguments)
 
+    def arguments(self, binding: Binding) -> list[Atom]:
+        return [NOTHING if a.type == UNIT else self.ranges.canonical(self.atom(a)) for a in binding.arguments]
+
     def binding(self, binding: Binding) -> Atom:
-        operator, arguments = binding.operator, self.arguments(binding)
-        self.span = self.calls.of(binding.span)
-        name = self.results.pop(binding.target, binding.target.name)
+        operator, arguments, type_ = binding.operator, self.arguments(binding), binding.target.type
+        self.span, name = self.calls.of(binding.span), self.names.pop(binding.target, binding.target.name)
         match operator:
             case c.Call(function) if body := self.called_once.get(function) or self.small.get(function):
+                origin = self.origins.get(function, function.origin)
+                self.taken_in = self.taken_in or origin
+                if not origin:
+                    self.names |= (local := local_names(body, [self.word(argument) for argument in arguments]))
+                    self.borrowed.update(local.keys() - {body.result} if name else local)
                 with self.calls.through(self.span):
                     return self.splice(body, arguments, name)
-            case c.If() if isinstance(arguments[0], Const):
-                return self.splice(binding.blocks[0 if arguments[0].value else 1], (), name)
-            case c.Match(tags) if (made := self.folder.made.get(arguments[0])) and isinstance(
-                made.operator, c.Construct
-            ):
-                if made.operator.tag in tags:
-                    return self.splice(binding.blocks[tags.index(made.operator.tag)], made.arguments, name)
-                return self.splice(binding.blocks[-1], (), name)
+            case c.If():
+                return branches.conditional(self, binding, name)
+            case c.Match(tags):
+                return branches.cases(self, binding, tags, name)
             case c.Prim("stop_gradient") if not self.differentiates:
                 return arguments[0]
-        return self.operation(binding, arguments, name)
+            case c.Prim(".()" | ".()<-") if self.ranges.is_in_bounds(*arguments[:2]):
+                operator = evolve(operator, in_bounds=True)
+            case c.Loop() | c.Generate():
+                turn = self.apart(binding.blocks[0], partial(self.learn_index, operator, arguments))
+                return self.operation(operator, arguments, type_, name, [turn])
+        blocks = [self.apart(block, lambda parameters: None) for block in binding.blocks]
+        result = self.operation(operator, arguments, type_, name, blocks)
+        if name and isinstance(result, Var) and not result.name and binding.target not in self.borrowed:
+            self.stand_ins.setdefault(result, name)
+        return result
 
-    def operation(self, binding: Binding, arguments: Sequence[Atom], name: str) -> Atom:
-        """What the binding folds to, or else an earlier result of the same operation, or else a copy of it."""
-        operator, type_ = binding.operator, binding.target.type
+    def apart(self, block: Block, learn: Callable[[Sequence[Var]], None]) -> Block:
+        """A block that may run again, or at another time."""
+        self.memory.forget()
+        made = self.block_knowing(block, learn)
+        self.memory.forget()
+        return made
+
+    def learn_index(self, operator: c.Operator, arguments: Sequence[Atom], parameters: Sequence[Var]) -> None:
+        self.ranges.learn_index(operator, arguments, parameters[0])
+
+    def word(self, atom: Atom) -> str:
+        """What to call an argument in the names of library code."""
+        if not isinstance(atom, Var):
+            return ""
+        made = self.made.get(atom)
+        return atom.name or self.stand_ins.get(atom, "") or (noun(made) if made and reads(made.operator) else "")
+
+    def operation(
+        self, operator: c.Operator, arguments: Sequence[Atom], type_: Type, name: str = "", blocks: Iterable[Block] = ()
+    ) -> Atom:
+        """What it folds to, or else an earlier result of the same operation, or else a new binding."""
         result = self.folder.fold(operator, arguments, type_)
         if isinstance(result, Cheaper):
             operator, arguments, result = c.Prim(result.name), result.arguments, None
-        elif result and isinstance(operator, c.Prim):
-            return result
         shared = is_pure(operator)
-        if result := result or (self.available.find((operator, type_), arguments) if shared else None):
-            if name and isinstance(result, Var) and not result.name:
-                self.stand_ins.setdefault(result, name)
+        if result := result or (
+            self.available.find((operator, type_), arguments) if shared else self.memory.find(operator, arguments)
+        ):
             return result
-        result = self.emit(operator, arguments, type_, [self.block(block) for block in binding.blocks], name)
-        self.folder.made[result] = self.bindings[-1]
-        learn_sign(self.bindings[-1], self.available)
+        result = self.emit(operator, arguments, type_, blocks, name)
+        self.made[result] = self.bindings[-1]
+        self.ranges.learn(self.bindings[-1])
+        if not shared and self.is_whole:
+            self.memory.learn(self.bindings[-1])
+        if isinstance(operator, c.Construct):
+            branches.learn_case(self, result, operator.tag, arguments)
         if shared:
             self.available.add((operator, type_), arguments, result)
         return result

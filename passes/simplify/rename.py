@@ -1,11 +1,34 @@
-"""Renaming: variables are frozen, so one that gets a name is replaced wherever it occurs."""
+"""Names for inlined code. Variables and functions are frozen, so one that changes is replaced wherever it occurs."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-from nablam.lang.core import Binding, Block, Var
+from nablam.lang import core as c
+from nablam.lang.core import Binding, Block, Function, Var
+
+LONGEST_NAME = 24
 
 
-def renamed(block: Block, names: Mapping[Var, str]) -> Block:
+def local_names(body: Block, arguments: Sequence[str]) -> dict[Var, str]:
+    """Library code is named in its own terms, which say little to the reader of the code that it lands in.
+
+    So where `a` is given `total`, `d_a` becomes `d_total`. Any other value that is used once needs no name.
+    """
+    given = {parameter.name: word for parameter, word in zip(body.parameters, arguments, strict=True)}
+    uses, names = Counter(c.uses(body)), {}
+    for binding in c.walk(body):
+        target = binding.target
+        words = [given.get(word, word) for word in target.name.split("_")]
+        if target.name and not given.keys().isdisjoint(target.name.split("_")):
+            names[target] = "_".join(words) if all(words) and len("_".join(words)) <= LONGEST_NAME else ""
+        elif target.name and uses[target] == 1 and not (binding.blocks or isinstance(binding.operator, c.Field)):
+            names[target] = ""
+        else:
+            names[target] = target.name
+    return names
+
+
+def renamed(block: Block, names: Mapping[Var, str], functions: Mapping[Function, Function] = {}) -> Block:
     new = {variable: Var(name, variable.type) for variable, name in names.items()}
 
     def in_block(block: Block) -> Block:
@@ -13,11 +36,12 @@ def renamed(block: Block, names: Mapping[Var, str]) -> Block:
         return Block(tuple([new.get(p, p) for p in block.parameters]), tuple(map(in_binding, block.bindings)), result)
 
     def in_binding(old: Binding) -> Binding:
-        if not old.blocks and old.target not in new and new.keys().isdisjoint(old.arguments):
+        operator = old.operator
+        if isinstance(operator, c.Call | c.Closure) and operator.function in functions:
+            operator = type(operator)(functions[operator.function])
+        elif not old.blocks and old.target not in new and new.keys().isdisjoint(old.arguments):
             return old
         arguments = tuple([new.get(a, a) if isinstance(a, Var) else a for a in old.arguments])
-        return Binding(
-            new.get(old.target, old.target), old.operator, arguments, tuple(map(in_block, old.blocks)), old.span
-        )
+        return Binding(new.get(old.target, old.target), operator, arguments, tuple(map(in_block, old.blocks)), old.span)
 
-    return in_block(block) if new else block
+    return in_block(block) if new or functions else block

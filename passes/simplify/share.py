@@ -3,10 +3,11 @@
 sin x + sin x    becomes    let sin_x = sin x in sin_x + sin_x
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from nablam.lang.core import Atom, Const
+from nablam.lang.core import Atom, Binding, Const, Operator
+from nablam.lang.effects import allocates, reads
 
 
 class Available:
@@ -27,6 +28,25 @@ class Available:
         yield
         while len(self._results) > count:
             self._results.popitem()
+
+
+class Memory:
+    """What refs and arrays are known to hold. A write may be to any of them, and so it starts a new `era`."""
+
+    def __init__(self, available: Available) -> None:
+        self.available, self.era = available, 0
+
+    def find(self, operator: Operator, arguments: Sequence[Atom]) -> Atom | None:
+        return self.available.find(self.era, arguments) if reads(operator) else None
+
+    def learn(self, binding: Binding) -> None:
+        if reads(binding.operator):
+            self.available.add(self.era, binding.arguments, binding.target)
+        elif not allocates(binding.operator):
+            self.forget()
+
+    def forget(self) -> None:
+        self.era += 1
 
 
 def identity(atom: Atom) -> Hashable:

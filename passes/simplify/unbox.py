@@ -3,6 +3,8 @@
 This is what makes a closure free where only one lambda reaches a call. A record stays, with the names of its fields.
 """
 
+from attrs import evolve
+
 from nablam.lang.core import Atom, Binding, Construct, Match, Program
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.rewrite import Rewriter
@@ -21,33 +23,38 @@ def unbox(program: Program) -> Program:
             contents = substitute(tuple_of(program.variants[component[0]].constructors[0].fields), unboxed)
             if len(names_in([contents])) <= LARGEST_UNBOXED:
                 unboxed[component[0]] = contents
-    if not unboxed:
-        return program
-    unboxer = _Unboxer(unboxed)
-    rewritten = unboxer.program(program)
-    variants = {name: v.map_fields(unboxer.type) for name, v in program.variants.items() if name not in unboxed}
-    return Program(variants, rewritten.functions, rewritten.main)
+    return _Unboxer(unboxed).run(program)
 
 
 def _may_go(variant: Variant) -> bool:
     return len(variant.constructors) == 1 and not is_written_as_record(variant)
 
 
-class _Unboxer(Rewriter):
-    def __init__(self, unboxed: dict[str, Type]) -> None:
+class Substituter(Rewriter):
+    """Puts other types in the place of some variants."""
+
+    def __init__(self, replaced: dict[str, Type]) -> None:
         super().__init__()
-        self.unboxed = unboxed
+        self.replaced = replaced
         self.types: dict[Type, Type] = {}
+
+    def run(self, program: Program) -> Program:
+        if not self.replaced:
+            return program
+        variants = {name: v.map_fields(self.type) for name, v in program.variants.items() if name not in self.replaced}
+        return evolve(self.program(program), variants=variants)
 
     def type(self, type_: Type) -> Type:
         if type_ not in self.types:
-            self.types[type_] = substitute(type_, self.unboxed)
+            self.types[type_] = substitute(type_, self.replaced)
         return self.types[type_]
 
+
+class _Unboxer(Substituter):
     def binding(self, binding: Binding) -> Atom:
-        if isinstance(binding.operator, Construct) and binding.target.type.name in self.unboxed:
+        if isinstance(binding.operator, Construct) and binding.target.type.name in self.replaced:
             return self.pack(self.arguments(binding), binding.target.name)
-        if isinstance(binding.operator, Match) and binding.arguments[0].type.name in self.unboxed:
+        if isinstance(binding.operator, Match) and binding.arguments[0].type.name in self.replaced:
             (whole,), (case,) = self.arguments(binding), binding.blocks
             if len(case.parameters) == 1:
                 return self.inline(case, [whole])

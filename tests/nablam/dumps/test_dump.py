@@ -13,7 +13,10 @@ def test_only_shows_what_was_made_from_the_function(command):
     assert defined(command("dump", "layers.nab", "--only", "loss", "--after", "parse").out) == ["loss"]
     lifted = command("dump", "layers.nab", "--only", "loss", "--after", "lift").out
     assert sorted(defined(lifted)) == ["loss", "loss_fun", "sin_2"]
-    assert defined(command("dump", "layers.nab", "--only", "scale", "--after", "defun").out) == ["fn", "scale"]
+    assert defined(command("dump", "layers.nab", "--only", "scale", "--after", "defun").out) == [
+        "scale_closure",
+        "scale",
+    ]
 
 
 def test_only_follows_a_function_that_was_inlined(command):
@@ -24,8 +27,8 @@ def test_only_follows_a_function_that_was_inlined(command):
 
 
 def test_only_takes_a_name_that_a_pass_made(command):
-    out = command("dump", "layers.nab", "--only", "apply", "--until", "defun").out
-    assert defined(out) == ["apply"]
+    out = command("dump", "layers.nab", "--only", "apply_scale_closure", "--until", "defun").out
+    assert defined(out) == ["apply_scale_closure"]
     assert out.count("nothing at this stage") == 5
 
 

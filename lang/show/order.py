@@ -1,0 +1,79 @@
+"""The order in which a block is printed: a temporary stands just before its one use, where nothing can tell.
+
+let t = i + 1 in let u = f x in g u t    is printed as    g (f x) (i + 1)
+"""
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding
+from nablam.lang.primitives import PRIMITIVES, Effect
+
+FARTHEST = 40  # Bindings that a temporary may move past.
+
+
+class Kind(Enum):
+    QUIET = auto()
+    ARITHMETIC = auto()  # With `--trap-nan` it can stop the program, and so must not pass what prints.
+    READ = auto()
+    FAILS = auto()
+    WRITES = auto()
+    ANYTHING = auto()
+
+
+_PASSES = {
+    Kind.QUIET: set(Kind),
+    Kind.ARITHMETIC: set(Kind) - {Kind.ANYTHING},
+    Kind.READ: set(Kind) - {Kind.WRITES, Kind.ANYTHING},
+    Kind.FAILS: {Kind.QUIET, Kind.ARITHMETIC, Kind.READ},
+    Kind.WRITES: {Kind.QUIET, Kind.ARITHMETIC},
+    Kind.ANYTHING: {Kind.QUIET},
+}
+
+
+def _kind(binding: Binding) -> Kind:
+    match binding.operator:
+        case c.Prim(name, in_bounds=in_bounds):
+            row = PRIMITIVES[name]
+            if row.effect <= Effect.ALLOCATES and not row.reads:
+                return Kind.ARITHMETIC if row.partials else Kind.QUIET
+            if row.reads and (in_bounds or row.effect is Effect.READS):
+                return Kind.READ
+            return Kind.FAILS if row.effect is Effect.FAILS else Kind.WRITES if row.writes else Kind.ANYTHING
+        case c.MakeTuple() | c.MakeArray() | c.Field() | c.Construct() | c.Closure():
+            return Kind.QUIET
+        case c.If() | c.Match() if not any(block.bindings for block in binding.blocks):
+            return Kind.QUIET
+    return Kind.ANYTHING
+
+
+def in_reading_order(bindings: Sequence[Binding], may_move: Callable[[Binding], bool]) -> list[Binding]:
+    """`may_move` says whether a binding is a temporary with one use. The fields of one tuple come together too."""
+    remaining, backwards = _fields_together(bindings), []
+    kinds = {binding: _kind(binding) for binding in bindings}
+    movable: dict[Atom, Binding] = {binding.target: binding for binding in bindings if may_move(binding)}
+
+    def place(binding: Binding) -> None:
+        backwards.append(binding)
+        for argument in reversed(binding.arguments):
+            if source := movable.get(argument):
+                for position in range(len(remaining) - 1, max(len(remaining) - FARTHEST, 0) - 1, -1):
+                    if remaining[position] is source:
+                        place(remaining.pop(position))
+                        break
+                    if kinds[remaining[position]] not in _PASSES[kinds[source]]:
+                        break
+
+    while remaining:
+        place(remaining.pop())
+    return backwards[::-1]
+
+
+def _fields_together(bindings: Sequence[Binding]) -> list[Binding]:
+    groups: dict[Atom | Binding, list[Binding]] = {}
+    for binding in bindings:
+        groups.setdefault(binding.arguments[0] if isinstance(binding.operator, c.Field) else binding, []).append(
+            binding
+        )
+    return [binding for group in groups.values() for binding in group]

@@ -1,0 +1,120 @@
+"""Liveness: what an effect or the program's result depends on. It is reachability in the graph of what needs what."""
+
+from collections.abc import Hashable, Mapping
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Const, Function, Program
+from nablam.lang.diagnostics import NOWHERE
+from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.primitives import PRIMITIVES, Effect
+from nablam.lang.types import UNIT
+
+MODEST_SIZE = 2**16  # An array of this size, or of another's, is taken to fit in memory.
+
+
+def may_fail(binding: Binding, made: Mapping[Atom, Binding]) -> bool:
+    """Whether the operation itself can end in an error. `made` has the binding of each variable."""
+    match binding.operator, binding.arguments:
+        case c.Prim("/" | "mod"), (_, Const(divisor)):
+            return divisor == 0
+        case c.Prim(in_bounds=True), _:
+            return False
+        case c.Prim("Array.make") | c.Generate(), (Const(int(size)), *_):
+            return not 0 <= size <= MODEST_SIZE
+        case c.Prim("Array.make") | c.Generate(), (size, *_):
+            return size not in made or made[size].operator != c.Prim("Array.length")
+        case c.Prim(name), _:
+            return PRIMITIVES[name].effect >= Effect.FAILS and name != ":="
+    return False
+
+
+def _essential(program: Program, made: Mapping[Atom, Binding]) -> list[Binding]:
+    """The bindings that must run even if unused: those that write, may fail, or may not end."""
+    found: list[Binding] = []
+    impure: set[Function] = set()
+
+    def must_run(binding: Binding) -> bool:
+        match binding.operator:
+            case c.Prim(name) if PRIMITIVES[name].effect >= Effect.WRITES:
+                return True
+            case c.Call(function):
+                return function in impure
+        return isinstance(binding.operator, c.Apply | c.While) or may_fail(binding, made)
+
+    def scan(block: Block) -> bool:
+        before = len(found)
+        for binding in block.bindings:
+            inner = [scan(nested) for nested in binding.blocks]
+            if any(inner) or must_run(binding):
+                found.append(binding)
+        return len(found) > before
+
+    graph = c.call_graph(program.functions)
+    for component in components(graph):
+        impure.update(component if is_cyclic(component, graph) else ())
+        impure.update([function for function in component if scan(program.functions[function])])
+    scan(program.main)
+    return found
+
+
+class Liveness:
+    """`live` has each binding that must run, and each variable whose value is needed.
+
+    It has a function whose result is needed, and (type, tag, position) for a capture of a closure that is read.
+    The functions called `kept` lose neither a parameter nor their result.
+    """
+
+    def __init__(self, program: Program, kept: str) -> None:
+        self.program = program
+        self.live: set[Hashable] = set()
+        self.waiting: dict[Hashable, list[Hashable]] = {}
+        self.made: dict[Atom, Binding] = {binding.target: binding for binding in c.walk(*program.bodies)}
+        self.pending: list[Hashable] = [program.main.result]
+        for function, body in program.functions.items():
+            self.need(body.result, given=function)
+            for callee, _ in c.tail_calls(body):
+                self.need(function, given=callee)  # A call that must drop a result is no tail call.
+            if kept and kept in (function.name, function.origin):
+                self.pending += [function, *body.parameters]
+        for binding in _essential(program, self.made):
+            cell = self.made.get(binding.arguments[0]) if binding.operator == c.Prim(":=") else None
+            if cell and cell.operator == c.Prim("ref"):
+                self.need(binding, given=cell.target)  # A write is dead if the cell has no other use.
+            else:
+                self.pending.append(binding)
+        while self.pending:
+            if (node := self.pending.pop()) not in self.live:
+                self.live.add(node)
+                self.pending += self.waiting.pop(node, ())
+                if isinstance(node, Binding):
+                    self.visit(node)
+                elif isinstance(node, c.Var) and node in self.made:
+                    self.pending.append(self.made[node])
+
+    def need(self, node: Hashable, given: Hashable) -> None:
+        (self.pending if given in self.live else self.waiting.setdefault(given, [])).append(node)
+
+    def is_closure(self, name: str, tag: int | None) -> bool:
+        return tag is not None and self.program.variants[name].constructors[tag].origin is not NOWHERE
+
+    def visit(self, binding: Binding) -> None:
+        target, arguments = binding.target, binding.arguments
+        match binding.operator:
+            case c.Call(function) | c.Closure(function):
+                parameters = self.program.functions[function].parameters
+                for parameter, argument in zip(parameters, arguments, strict=False):
+                    self.need(argument, given=parameter)
+                self.pending += parameters[len(arguments) :]
+                self.need(function, given=binding if isinstance(binding.operator, c.Closure) else target)
+            case c.Construct(tag) if self.is_closure(target.type.name, tag):
+                for position, argument in enumerate(arguments):
+                    self.need(argument, given=(target.type.name, tag, position))
+            case c.If() | c.Match():
+                self.pending += arguments
+                for block in binding.blocks:
+                    self.need(block.result, given=binding if target.type == UNIT else target)
+                for case, block in zip(getattr(binding.operator, "tags", ()), binding.blocks, strict=False):
+                    for position, field in enumerate(block.parameters):
+                        self.need((arguments[0].type.name, case, position), given=field)
+            case _:
+                self.pending += [*arguments, *[block.result for block in binding.blocks]]

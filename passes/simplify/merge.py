@@ -1,0 +1,126 @@
+"""Merging: copies that have stayed the same become one. That goes for functions, constructors and closure types.
+
+Passes copy code so that each use can be analysed apart, so this waits until no derivative call is left. Two copies
+that can fail at different places are not the same.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+
+from attrs import evolve
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Function, Program
+from nablam.lang.diagnostics import NOWHERE
+from nablam.lang.graphs import components, reaching
+from nablam.lang.rewrite import Rewriter
+from nablam.lang.types import FLOAT, Type, Variant, substitute
+from nablam.passes.simplify.liveness import may_fail
+from nablam.passes.simplify.rename import renamed
+from nablam.passes.simplify.same import fingerprint
+from nablam.passes.simplify.unbox import Substituter
+
+MOST_ROUNDS = 4
+
+
+def merge_copies(program: Program, trap_nan: bool, kept: str) -> Program:
+    """With `trap_nan`, every operation on floats can fail. The functions called `kept` stay apart."""
+    for _ in range(MOST_ROUNDS):
+        before = program
+        program = _merge_types(_merge_constructors(program, _placed(program, trap_nan)))
+        program = _merge_functions(program, _placed(program, trap_nan), kept)
+        if program is before:
+            break
+    return program
+
+
+def _placed(program: Program, trap_nan: bool) -> Callable[[Binding], bool]:
+    """Whether an error can name a binding, as its place or as a call that led there."""
+    made: dict[Atom, Binding] = {binding.target: binding for binding in c.walk(*program.bodies)}
+
+    def fails(binding: Binding) -> bool:
+        return may_fail(binding, made) or (trap_nan and binding.target.type == FLOAT)
+
+    failing = [function for function, body in program.functions.items() if any(map(fails, c.walk(body)))]
+    leading = reaching(failing, c.call_graph(program.functions))
+    jumps = {binding for body in program.functions.values() for _, binding in c.tail_calls(body)}
+    return lambda b: b.operator.function in leading and b not in jumps if isinstance(b.operator, c.Call) else fails(b)
+
+
+def _merge_functions(program: Program, has_place: Callable[[Binding], bool], kept: str) -> Program:
+    firsts: dict[Hashable, list[Function]] = {}
+    callees: dict[Function, Hashable] = {}
+    copies: dict[Function, list[Function]] = {}
+    for group in components(c.call_graph(program.functions)):
+        callees.update({function: position for position, function in enumerate(group)})
+        key = [(fingerprint(program.functions[f], has_place, callees), f.origin, f.name == kept) for f in group]
+        for function, first in zip(group, firsts.setdefault(tuple(key), group), strict=True):
+            callees[function] = first
+            copies.setdefault(first, []).append(function)
+    # A copy that `ad` had no need to change has a longer name than its original.
+    staying = {first: min(same, key=lambda function: len(function.name)) for first, same in copies.items()}
+    merged = {copy: staying[first] for first, same in copies.items() for copy in same if copy is not staying[first]}
+    functions = {f: renamed(body, {}, merged) for f, body in program.functions.items() if f not in merged}
+    return Program(program.variants, functions, renamed(program.main, {}, merged)) if merged else program
+
+
+def _is_of_closures(variant: Variant) -> bool:
+    return any(constructor.origin is not NOWHERE for constructor in variant.constructors)
+
+
+def _merge_constructors(program: Program, has_place: Callable[[Binding], bool]) -> Program:
+    """Closures are the same if every match does the same with them. One that is never made goes."""
+    arms: dict[str, dict[int, list[Hashable]]] = {n: {} for n, v in program.variants.items() if _is_of_closures(v)}
+    bindings = list(c.walk(*program.bodies)) if arms else []
+    for binding in bindings:
+        if isinstance(binding.operator, c.Construct) and binding.target.type.name in arms:
+            arms[binding.target.type.name][binding.operator.tag] = [
+                program.fields(binding.target.type, binding.operator.tag)
+            ]
+    for binding in bindings:
+        if isinstance(binding.operator, c.Match) and len(made := arms.get(binding.arguments[0].type.name, {})) > 1:
+            cases = dict(zip(binding.operator.tags, binding.blocks, strict=True))
+            for tag, prints in made.items():
+                prints.append(fingerprint(cases[tag], has_place) if tag in cases else None)
+    tags: dict[str, dict[int, int]] = {}
+    variants = dict(program.variants)
+    for name, made in arms.items():
+        firsts: dict[Hashable, int] = {}
+        twins = {tag: firsts.setdefault(tuple(made[tag]), tag) for tag in sorted(made)}
+        if 0 < len(staying := list(firsts.values())) < len(variants[name].constructors):
+            tags[name] = {tag: staying.index(twin) for tag, twin in twins.items()}
+            variants[name] = Variant(tuple([variants[name].constructors[tag] for tag in staying]))
+    return evolve(_Retagger(tags).program(program), variants=variants) if tags else program
+
+
+class _Retagger(Rewriter):
+    def __init__(self, tags: Mapping[str, Mapping[int, int]]) -> None:
+        super().__init__()
+        self.tags = tags
+
+    def binding(self, binding: Binding) -> Atom:
+        match binding.operator:
+            case c.Construct(tag) if tags := self.tags.get(binding.target.type.name):
+                binding = evolve(binding, operator=c.Construct(tags[tag]))
+            case c.Match(cases) if tags := self.tags.get(binding.arguments[0].type.name):
+                arms: dict[int | None, Block] = {}
+                for case, block in zip(cases, binding.blocks, strict=True):
+                    if case in tags or (case is None and len(arms) <= max(tags.values())):
+                        arms.setdefault(None if case is None else tags[case], block)
+                binding = evolve(binding, operator=c.Match(tuple(arms)), blocks=tuple(arms.values()))
+        return super().binding(binding)
+
+
+def _merge_types(program: Program) -> Program:
+    """Types that passes made are the same if their constructors are, down to the lambdas that they stand for."""
+    firsts: dict[Hashable, str] = {}
+    merged: dict[str, Type] = {}
+    for name, *others in components({name: variant.mentions() for name, variant in program.variants.items()}):
+        variant = program.variants[name]
+        if not (others or variant.parameters):
+            own = merged | {name: Type("itself")}
+            fields = variant.map_fields(lambda field: substitute(field, own))  # noqa: B023 - called at once
+            stem = "" if _is_of_closures(variant) else name.rstrip("_0123456789")
+            key = [(each.name, each.fields, each.origin[:3], stem and each.labels) for each in fields.constructors]
+            if (first := firsts.setdefault((stem, *key), name)) != name:
+                merged[name] = Type(first)
+    return Substituter(merged).run(program)
