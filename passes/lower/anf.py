@@ -347,7 +347,7 @@ class Converter(Builder):
                 if label not in declared.mutable:
                     return given.get(label) or old[label]
                 held = given.get(label) or self.prim(".()", old[label], Const(0))
-                return self.emit(c.MakeArray(), [held], array_of(held.type))
+                return self.emit(c.MakeArray(), [held], array_of(held.type), name=label)
 
             return self.construct(term.type, 0, *map(field, declared.labels))
 
