@@ -6,10 +6,22 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from nablam.lang.diagnostics import Fault
+from nablam.lang.diagnostics import NOWHERE, Error, Fault
 from nablam.runtime import tables
 from nablam.runtime.machine import Machine
 from nablam.runtime.values import Value
+
+
+class Exited(Error):
+    """The program has called `exit`. To a caller that has no process to end, that is an error like another."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__("runtime", f"the program calls `exit {status}`", NOWHERE)
+        self.status = status
+
+
+def _exit(status: int) -> None:
+    raise Exited(status)
 
 
 def _write_error(text: str) -> None:
@@ -75,6 +87,7 @@ def functions(machine: Machine) -> dict[str, Callable[..., Value]]:
         "_write_file": _write_file,
         "_remove_file": lambda path: _attempt(path, partial(os.remove, path)),
         "Sys.file_exists": os.path.exists,
+        "_exit": _exit,
         "_entropy": lambda _: int.from_bytes(os.urandom(8), signed=True),
         "Sys.time": lambda _: time.process_time(),
         "Sys.argv": lambda _: list(machine.arguments),

@@ -18,6 +18,7 @@ ROWS = [
     Primitive("_write_file", "string -> string -> bool -> string", effect=Effect.WORLD, noun="complaint"),
     Primitive("_remove_file", "string -> string", effect=Effect.WORLD, noun="complaint"),
     Primitive("Sys.file_exists", "string -> bool", effect=Effect.WORLD, noun="exists"),
+    Primitive("_exit", "int -> unit", effect=Effect.WORLD),
     Primitive("_entropy", "unit -> int", effect=Effect.WORLD, noun="seed"),
     Primitive("Sys.time", "unit -> float", effect=Effect.WORLD, noun="seconds"),
     Primitive("Sys.argv", "string array", effect=Effect.ALLOCATES, noun="arguments", allocates=True),

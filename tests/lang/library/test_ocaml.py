@@ -61,3 +61,8 @@ def test_an_exception_that_nobody_catches_is_explained_at_the_call():
     error = failure('let t = Hashtbl.create 1\nlet () = print_int (Hashtbl.find t "key")', "mono")
     assert (error.kind, error.span.line) == ("runtime", 2)
     assert 'finds no key "key"' in error.message
+
+
+def test_exit_ends_the_program_past_every_handler():
+    printed, error = outcome(stage("let () = print 1; (try exit 3 with _ -> ()); print 2"), [], MAX_DEPTH)
+    assert (printed, error.status) == ("1\n", 3)
