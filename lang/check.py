@@ -134,7 +134,7 @@ class _Checker:
                 return result.name == "->" and blocks == [(result.arguments[:1], UNIT), ((), result.arguments[1])]
             case c.Region(name):
                 if name in ("#track", "#adjoint"):
-                    return types == [result] == [array_of(FLOAT)] and blocks == [((), result)]
+                    return types == [result] and blocks == [((), result)]
                 known = name in ("#run", "#plain") or (name == "#defer" and result == UNIT)
                 return known and not types and blocks == [((), result)]
             case c.While():

@@ -182,7 +182,7 @@ class Region:
 
     `#run` is a forward pass, and then what that has put off by `#defer`, last first. `#plain` is code that the
     derivative call does not differentiate. So are `#track` and `#adjoint`, which also promise that their value is
-    their argument, an array of floats, with the marker of that name applied to each item.
+    their argument, with the marker of that name applied to each float.
 
     `#keep` ends a `#run`, and gives its backward pass as a function in place of running it. It has two blocks of plain
     code: one takes the function's argument before that pass, and the other gives its result afterwards.

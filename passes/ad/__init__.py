@@ -23,6 +23,7 @@ from nablam.passes.ad.boundary import MODES, REVERSE, expand_calls
 from nablam.passes.ad.effects import Recomputation, recomputations
 from nablam.passes.ad.erase import erase_rules
 from nablam.passes.ad.inside import Verdict, copy_inside, survey
+from nablam.passes.ad.pullback.narrow import narrow_extrema
 from nablam.passes.ad.pullback.prepare import count_loops, inline_calls, outline_deep_code
 from nablam.passes.ad.pullback.reverse import reverse
 from nablam.passes.ad.sites import Nesting
@@ -108,6 +109,12 @@ STEPS = [
         "loops",
         "Turns `while` loops into recursion, and recursion that counts into `for` loops.",
         lambda program, _: outline_deep_code(count_loops(program)),
+        _pulls_back,
+    ),
+    Step(
+        "narrow",
+        "Leaves of a loop that finds an extremum only the turns that decide it.",
+        lambda program, _: narrow_extrema(program),
         _pulls_back,
     ),
     Step(

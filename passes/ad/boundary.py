@@ -94,8 +94,10 @@ class Boundary(FloatWalker):
     def each(self, name: str, value: Atom, result: str = "") -> Atom:
         """A copy of a value, with a marker on each float."""
 
-        def row(floats: Atom, copy: Build) -> Atom:
-            return self.marked(name, copy, "", floats) if name in ("#track", "#adjoint") else copy()
+        def row(part: Atom, copy: Build) -> Atom:
+            """`pullback` may have a way to do without the copy."""
+            whole = part.type == FLOATS or (part.type.name in self.variants and not self.has_array(part.type))
+            return self.marked(name, copy, "", part) if whole and name in ("#track", "#adjoint") else copy()
 
         return self.marked("#plain", lambda: self.map(value, partial(self.prim, name), name[1:], row), result)
 

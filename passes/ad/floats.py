@@ -35,7 +35,7 @@ class FloatWalker(Rewriter):
         self.has_array = cache(holding(variants, "array"))
 
     def map(self, value: Atom, leaf: Leaf, stem: str, row: Part = _go_on) -> Atom:
-        """A copy of `value` that shares no array with it, and has `leaf` of each float. `row` is for their arrays."""
+        """A copy that shares no array with `value`, with `leaf` of each float. `row` is for the other parts."""
         return self.walk(value, lambda t: self.has_float(t) or self.has_array(t), _at_floats(leaf, row), stem, True)
 
     def visit(self, value: Atom, leaf: Leaf, stem: str, row: Part = _go_on) -> None:
@@ -48,10 +48,13 @@ class FloatWalker(Rewriter):
         def add(amount: Atom) -> Atom:
             return self.prim(":=", count, self.prim("+", self.prim("!", count), amount))
 
+        def row(part: Atom, into: Build) -> Atom:
+            return add(self.prim("Array.length", part)) if part.type == FLOATS else into()
+
         if value.type == FLOATS:
             return self.copy(value)
         count = self.counter("count")
-        self.visit(value, lambda _: add(Const(1)), "count", lambda row, _: add(self.prim("Array.length", row)))
+        self.visit(value, lambda _: add(Const(1)), "count", row)
         floats = self.named("floats", lambda: self.prim("Array.make", self.prim("!", count), Const(0.0)))
         position = self.counter("position")
         self.visit(value, lambda x: self.use("put", floats, position, x), "flatten")
@@ -147,7 +150,7 @@ class FloatWalker(Rewriter):
 
 
 def _at_floats(leaf: Leaf, row: Part) -> Part:
-    return lambda part, into: leaf(part) if part.type == FLOAT else row(part, into) if part.type == FLOATS else into()
+    return lambda part, into: leaf(part) if part.type == FLOAT else row(part, into)
 
 
 def _finished(result: Atom, rebuild: bool = False) -> Atom:

@@ -1,6 +1,6 @@
 """A strategy: a `.nab` file that defines the type `num` of active floats, and the chain rule on it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +8,10 @@ from attrs import evolve
 
 from nablam.lang.core import Atom, Binding, Block, Function, Prim, Region, Var, function_for
 from nablam.lang.diagnostics import NOWHERE, Span
+from nablam.lang.names import Names
 from nablam.lang.primitives import Primitive
-from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import FLOAT, UNIT, Variants
+from nablam.lang.rewrite import Build, Rewriter
+from nablam.lang.types import FLOAT, UNIT, Constructor, Type, Variant, Variants
 from nablam.passes.lower.link import Linker
 
 
@@ -29,14 +30,32 @@ class Partials(Linker):
 
 
 class Strategy(Partials):
-    """`suffix` ends the names of the functions that work on `num`. With `per_place`, no two places share one."""
+    """`suffix` ends the names of the functions that work on `num`. With `per_place`, no two places share one.
+
+    A `context` may have a type parameter. That is for the answer of `run`, and so of each `shift` under it. All calls
+    share the operations, so it is one variant with a constructor for each type in `results`.
+    """
 
     def __init__(self, variants: Variants, name: str, suffix: str, per_place: bool = False) -> None:
-        super().__init__(variants, name)
+        answer = Type(Names(variants).fresh("answer"))
+        self.answers = {answer.name: Variant((Constructor("Answer"),))}
+        super().__init__(variants | self.answers, name)
         self.suffix, self.per_place = suffix, per_place
-        self.num, self.context = self.type("num"), self.type("context")
+        self.answer = [answer] if self.is_generic("context") else []
+        self.results: dict[Type, int] = {}
+        self.num, self.context = self.type("num"), self.type("context", *self.answer)
         self.kept = self.type("kept") if self.defines("keep") else self.num
         self._operations: dict[Hashable, Function] = {}
+
+    def function(self, name: str, span: Span, *types: Type, copy: Hashable = None) -> Function:
+        answer = [] if name in ("constant", "value") else self.answer
+        return super().function(name, span, *answer, *types, copy=copy)
+
+    def expect(self, results: Iterable[Type]) -> None:
+        """Declare the answer, given the type of every `#run`."""
+        self.results = {result: tag for tag, result in enumerate(dict.fromkeys(results))}
+        constructors = tuple([Constructor("Answer", (result,)) for result in self.results])
+        self.answers = {answer.name: Variant(constructors) for answer in self.answer}
 
     def operation(self, row: Primitive, active: tuple[bool, ...], span: Span) -> Function:
         """A primitive as a function of the context and its operands, of which the `active` ones are `num`."""
@@ -55,9 +74,19 @@ class Strategy(Partials):
         """Emit `#run` or `#defer` as a call of the function of that name, with the block as a local function."""
         runs, span = marker.operator == Region("#run"), rewriter.span
         body = partial(rewriter.body, marker.blocks[0])
+        if runs and self.answer:
+            return self.run_for_answer(rewriter, body, context, rewriter.type_of(marker.target))
         thunk = rewriter.lambda_("forward" if runs else "backward", [Var("", UNIT)], body)
         name, types = ("run", thunk.type.arguments[1:]) if runs else ("defer", ())
         return rewriter.call(self.function(name, span, *types, copy=thunk), context, thunk, name=marker.target.name)
+
+    def run_for_answer(self, w: Rewriter, body: Build, context: Atom, result: Type) -> Atom:
+        def opened(tag: int, fields: Sequence[Var]) -> Atom:
+            return fields[0] if tag == own else w.fail("this is the answer of another call", result)
+
+        own = self.results[result]
+        thunk = w.lambda_("forward", [Var("", UNIT)], lambda: w.construct(self.answer[0], own, body()))
+        return w.cases(w.call(self.function("run", w.span, copy=thunk), context, thunk), self.answers, opened)
 
     def keep_block(self, rewriter: Rewriter, marker: Binding, *first: Atom) -> Atom:
         """Emit `#keep` as a call of `backpropagator`, with its blocks as local functions."""

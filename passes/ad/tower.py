@@ -14,7 +14,7 @@ from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Const, Function, Program, Var
 from nablam.lang.primitives import MARKERS, PRIMITIVES, RULES, Primitive
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import FLOAT, NIL, Type, array_of, arrow, list_of, ref_of, substitute
+from nablam.lang.types import FLOAT, INT, NIL, Type, array_of, arrow, list_of, ref_of, substitute
 from nablam.passes.ad.boundary import Boundary, Run
 from nablam.passes.ad.effects import Recomputation
 from nablam.passes.ad.replay import refuse_cycles, snapshot
@@ -104,7 +104,15 @@ class _Tagger(Rewriter):
     def plain(self, atom: Atom, reader: str) -> Atom:
         if isinstance(atom, Const):
             return atom
-        return self.use(reader, self.atom(atom)) if atom.type == FLOAT else self.atom(atom)
+        return self.each(reader, self.atom(atom), atom.type)
+
+    def each(self, name: str, value: Atom, written: Type) -> Atom:
+        """A function of `tower.nab` on a float, or on each of those in arrays. `written` is the type before tagging."""
+        if written == FLOAT or self.type(written) == written:
+            return self.use(name, value) if written == FLOAT else value
+        index = Var("i", INT)
+        item = self.build(lambda: self.each(name, self.prim(".()", value, index), written.arguments[0]), [index])
+        return self.emit(c.Generate(), [self.prim("Array.length", value)], array_of(item.result.type), [item])
 
     def binding(self, binding: Binding) -> Atom:
         operator, target = binding.operator, binding.target
@@ -129,9 +137,7 @@ class _Tagger(Rewriter):
             return super().binding(binding)
         reader = "real" if row.name == "stop_gradient" else "value"
         result = self.emit(operator, [self.plain(x, reader) for x in binding.arguments], target.type, name=target.name)
-        if self.type(target.type) == target.type:
-            return result
-        return self.use("constant" if target.type == FLOAT else "constants", result)
+        return self.each("constant", result, target.type)
 
     def marker(self, name: str, binding: Binding) -> Atom:
         if name == "start":

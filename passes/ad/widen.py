@@ -33,6 +33,10 @@ class _Widener(Reshaper):
         variants = strategy.variants | activity.program.variants
         super().__init__(Retyper(activity.flow, activity.changed.__contains__, leaf, variants))
         self.context: Atom | None = None
+        strategy.expect(
+            self.type_of(b.target) for b in c.walk(*self.flow.program.bodies) if b.operator == c.Region("#run")
+        )
+        self.types.variants |= strategy.answers
 
     def signature(self, function: Function, body: Block) -> Function:
         widened = super().signature(function, body)

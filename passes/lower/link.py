@@ -36,6 +36,9 @@ class Linker:
     def defines(self, name: str) -> bool:
         return self._module.defines(name)
 
+    def is_generic(self, type_name: str) -> bool:
+        return bool(self._module.scope.types[type_name].parameters)
+
     def type(self, name: str, *arguments: Type) -> Type:
         """A type that the file declares."""
         named = self._module.scope.types[name]

@@ -87,6 +87,8 @@ def pull(machine: Machine, f: Callable[[Value], Value], x: Value, d_y: Value, mi
 def forward(machine: Machine, arguments: Sequence[Value], depth: int, span: Span) -> Value:
     """The tape is a Python function."""
 
+    (f, x), busy, numbers = arguments, False, list[Taped]()
+
     def back(d_y: Value, span: Span) -> Value:
         nonlocal busy
         if busy:
@@ -103,7 +105,6 @@ def forward(machine: Machine, arguments: Sequence[Value], depth: int, span: Span
             busy = False
         return refill(shape, [v.adjoint for v in taped])
 
-    (f, x), busy, numbers = arguments, False, list[Taped]()
     with running(machine) as call:
         call.numbers = numbers
         shape, taped = copy(x), [Taped(call, v) for v in floats_of(x)]

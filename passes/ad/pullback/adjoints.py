@@ -1,16 +1,28 @@
 """The adjoints of the backward pass that is being written: sums of atoms, and for what is stored, code on its home."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Const, Var
+from nablam.lang.core import Atom, Binding, Const, Var
+from nablam.lang.effects import is_pure, writes
 from nablam.lang.rewrite import Builder
 from nablam.lang.types import FLOAT, UNIT
 from nablam.passes.ad.pullback.layout import CONSTANT, Layout, Leaf
 from nablam.passes.ad.pullback.residuals import READ_AGAIN, WRITE_AGAIN
+from nablam.passes.simplify.share import identity
 
 Home = tuple[Atom] | tuple[Atom, Atom]  # Where an adjoint is stored: a cell, or a shadow and an index.
 ZERO = Const(0.0)  # This very atom is an adjoint that is known to be zero, for which no code is written.
+
+
+class _Access(NamedTuple):
+    """A home in the block that is being built: what it held at first, what it holds now, and the store of that."""
+
+    home: Home
+    first: Sequence[Atom]
+    now: Sequence[Atom]
+    binding: Binding
 
 
 class Adjoints:
@@ -19,6 +31,7 @@ class Adjoints:
         self.sums: dict[Leaf, Atom] = {}
         self.homes: dict[Leaf, tuple[Home, int]] = {}  # For the markers: the leaves that plain code has loaded.
         self.gates: dict[Atom, Atom] = {}  # For an adjoint, a slope at a kink. Where that is zero, so is the adjoint.
+        self._last: _Access | None = None
 
     def take(self, variable: Var) -> list[Atom]:
         return [self.sums.pop(leaf, ZERO) for leaf in self.layout.leaves(variable)]
@@ -44,11 +57,31 @@ class Adjoints:
         return amounts[index]
 
     def peek(self, home: Home) -> list[Atom]:
+        if last := self._just_used(home):
+            return list(last.now)
         held = self.code.emit(c.Prim("!") if len(home) == 1 else READ_AGAIN, home, home[0].type.arguments[0])
-        return self.code.unpack(held, len(held.type.arguments) or 1)
+        read, amounts = self.code.bindings[-1], self.code.unpack(held, len(held.type.arguments) or 1)
+        self._last = _Access(home, amounts, amounts, read)
+        return amounts
 
     def poke(self, home: Home, amounts: Sequence[Atom]) -> None:
+        """It takes the place of a store just before. So `a.(i) <- a.(i) + x` leaves the adjoint of `a.(i)` alone."""
+        last = self._just_used(home)
+        if last and writes(last.binding.operator):
+            self.code.bindings.remove(last.binding)
+        if last and list(amounts) == list(last.first):
+            self._last = None
+            return
         self.code.emit(c.Prim(":=") if len(home) == 1 else WRITE_AGAIN, [*home, self.code.pack(amounts)], UNIT)
+        self._last = _Access(home, last.first if last else (), amounts, self.code.bindings[-1])
+
+    def _just_used(self, home: Home) -> _Access | None:
+        """The last access, if it was to this home and only arithmetic has followed."""
+        last = self._last
+        if not last or list(map(identity, last.home)) != list(map(identity, home)):
+            return None
+        impure = (binding for binding in reversed(self.code.bindings) if not is_pure(binding.operator))
+        return last if next(impure, None) is last.binding else None
 
     def accumulate(self, home: Home, amounts: Sequence[Atom]) -> None:
         if any(amount is not ZERO for amount in amounts):

@@ -18,9 +18,9 @@ from nablam.passes.ad.pullback.writer import Writer
 
 def reverse_branch(w: Writer, binding: Binding) -> Atom:
     def arm_of(case: Block) -> Scope:
-        fields = places.case_fields(w, case)
+        fields = places.case_fields(w, binding, case)
         return scopes.both_passes(
-            w, lambda: w.body(places.enter_case(w, case, fields)), fields, fields, w.layout.leaving(case)
+            w, lambda: w.body(places.enter_case(w, binding, case, fields)), fields, fields, w.layout.leaving(case)
         )
 
     def arm_forward(arm: Scope) -> Atom:
@@ -44,9 +44,19 @@ def reverse_branch(w: Writer, binding: Binding) -> Atom:
         w.adjoints.give(leaves, w.several(binding.operator, subject, blocks, [leaf.name for leaf in leaves]))
 
     subject, arms = w.arguments(binding), [arm_of(case) for case in binding.blocks]
-    shared = {slot: index for index, slot in enumerate({slot: None for arm in arms for slot in _slots(w, arm)})}
+    names = {
+        slot: name
+        for arm in arms
+        for slot, name in zip(_slots(w, arm), slots.names(arm.forward, arm.saved), strict=True)
+    }
+    shared = {slot: index for index, slot in enumerate(names)}
     blocks = [w.build(partial(arm_forward, arm), arm.forward.parameters) for arm in arms]
-    result, *held = w.several(binding.operator, subject, blocks, [binding.target.name, *["saved"] * len(shared)])
+    result, *held = w.several(
+        binding.operator,
+        subject,
+        blocks,
+        [w.layout.stem(binding.target) if names else binding.target.name, *names.values()],
+    )
     w.later(backward, any(arm.has_work for arm in arms))
     return result
 

@@ -2,6 +2,7 @@
 
 The adjoint of a variable is one float for each active float in it, a *leaf*, and travels by value. An array of such
 values has a *shadow*, an array of their adjoints. In a ref or a variant such a value is *boxed* with a cell for it.
+A variant that is `linear` is a leaf itself.
 
     float array    becomes    float array * float array,    and    float list    becomes    (float * float ref) list
 """
@@ -14,9 +15,11 @@ from attrs import define
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.forms import operands
+from nablam.lang.nouns import noun, of_type
 from nablam.lang.primitives import CUSTOM
 from nablam.lang.types import FLOAT, Type, array_of, ref_of, tuple_of
 from nablam.passes.ad.activity import Activity
+from nablam.passes.ad.pullback.linear import candidates, is_linear
 from nablam.passes.ad.sites import function_of
 from nablam.passes.analysis.flow import Shape, within
 from nablam.passes.analysis.retype import Retyper
@@ -25,6 +28,7 @@ from nablam.passes.analysis.retype import Retyper
 @define(eq=False)
 class Leaf:
     name: str  # What to call its adjoint.
+    type: Type = FLOAT  # That of its adjoint.
 
 
 CONSTANT = Leaf("")  # Stands where a constant is in a place for an active float.
@@ -51,10 +55,9 @@ class Layout(Retyper):
     def __init__(self, activity: Activity) -> None:
         flow, closures = activity.flow, operands(activity.program)
         super().__init__(flow, activity.changed.__contains__, self.own_type, activity.program.variants)
-        self.active, self.width, self.leaves = activity.active, cache(self._width), cache(self._leaves)
-        self.aliases: dict[Atom, Binding] = {
-            b.target: b for b in c.walk(*activity.program.bodies) if isinstance(b.operator, c.MakeTuple | c.Field)
-        }
+        self.active, self.kinds, self.leaves = activity.active, cache(self._kinds), cache(self._leaves)
+        self.made: dict[Atom, Binding] = {b.target: b for b in c.walk(*activity.program.bodies)}
+        self.aliases = {atom: b for atom, b in self.made.items() if isinstance(b.operator, c.MakeTuple | c.Field)}
         self.written, self.escaping = flow.written_by(activity.entries), activity.escaping()
         # Two kinds of array hold boxes. The function of a rule writes with no backward pass to undo it, and the
         # items of a list come in their boxes.
@@ -67,9 +70,19 @@ class Layout(Retyper):
             plain = within([flow.shape(region.target) for region in regions if region.operator == c.Region("#plain")])
             self.unshadowed |= self.written & plain.keys()
             self.written = {shape for shape in flow.parts if shape.written}
+        self.linear = candidates(activity)
+        if self.linear and not is_linear(self, activity):
+            self.linear, self.kinds, self.leaves = set(), cache(self._kinds), cache(self._leaves)
 
-    def _width(self, shape: Shape) -> int:
-        return sum(map(self.width, shape.successors())) if shape.type.name == "*" else int(shape in self.active)
+    def _kinds(self, shape: Shape) -> Sequence[Type]:
+        """The type of each leaf."""
+        if shape.type.name == "*":
+            parts = [shape.parts[i].root for i in range(len(shape.type.arguments)) if i in shape.parts]
+            return [kind for part in parts for kind in self.kinds(part)]
+        return [shape.type] if shape in self.active or shape in self.linear else []
+
+    def width(self, shape: Shape) -> int:
+        return len(self.kinds(shape))
 
     def _leaves(self, atom: Atom) -> Sequence[Leaf]:
         """A tuple and its parts have the same leaves, so making one or taking it apart needs no backward pass."""
@@ -84,7 +97,11 @@ class Layout(Retyper):
                 if width == 1 and leaves[0] is not CONSTANT:
                     leaves[0].name = adjoint_name(atom) or leaves[0].name
                 return leaves
-        return [Leaf(adjoint_name(atom)) for _ in range(width)]
+        return [Leaf(adjoint_name(atom), kind) for kind in self.kinds(self.flow.shape(atom))]
+
+    def stem(self, atom: Atom) -> str:
+        """What to call a value that is stored or saved, and so needs a name even if it is a temporary."""
+        return getattr(atom, "name", "") or (noun(self.made[atom]) if atom in self.made else of_type(atom.type))
 
     def moved(self, atom: Atom, port: Shape) -> Sequence[Leaf]:
         """The leaves of an atom, as the place that it moves into has them."""
@@ -105,7 +122,7 @@ class Layout(Retyper):
 
     def own_type(self, shape: Shape) -> Type | None:
         if not self.is_shadowed(shape):
-            return FLOAT if shape.type == FLOAT else None
+            return shape.type if shape.type == FLOAT or shape in self.linear else None
         return tuple_of([array_of(self.type(shape.item())), array_of(adjoint_type(self.width(shape.item())))])
 
     def part(self, shape: Shape, key: Hashable, type_: Type) -> Type:

@@ -1,9 +1,11 @@
 """A loop that counts is reversed by one that counts back. Each value that it saves gets one flat array, a *tape*.
 
 for i = 1 to n do x := sin !x done    saves cos x in tape.(i - 1), and goes back by    d_x := times tape.(i - 1) !d_x
+
+Where each turn needs the one before, so that nothing is gained by flat arrays, many values share a tape of tuples.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Var
@@ -14,6 +16,8 @@ from nablam.passes.ad.pullback import places, scopes, slots
 from nablam.passes.ad.pullback.adjoints import ZERO
 from nablam.passes.ad.pullback.residuals import READ_AGAIN, Role
 from nablam.passes.ad.pullback.writer import Writer
+
+MOST_TAPES = 3
 
 
 class Loop:
@@ -38,6 +42,10 @@ class Loop:
         w.atoms[index] = self.index = Var(index.name or "i", INT)
         results = w.layout.moved(body.result, shape.item() if self.shadowed else shape)
         self.scope = scopes.both_passes(w, turn, [self.index, *map(w.fresh, states)], [self.index], results)
+        seeds = zip(self.carried, self.scope.seeds, strict=False)
+        self.changed = [state for state, seed in seeds if self.scope.outputs.get(state) is not seed]
+        self.names = dict(zip(self.scope.saved, slots.names(self.scope.forward, self.scope.saved), strict=True))
+        self.tapes: dict[Atom, list[Var]] = {}  # Each with the values that it holds.
 
     def position(self, index: Atom) -> Atom:
         low = self.ends[:: self.step][0]
@@ -54,14 +62,13 @@ class Loop:
             return w.prim("max", Const(0), unless_empty())
         return w.branch(w.prim("<=", low, high), unless_empty, lambda: Const(0))
 
-    def new_tapes(self) -> dict[Var, Var]:
-        w, tapes = self.writer, {}
-        size, made = self.turns() if self.scope.saved else NOTHING, {b.target: b for b in self.scope.forward.bindings}
-        for value in self.scope.saved:
-            slot, name = slots.type_for(w, value), _name(value, made.get(value)).removesuffix("_tape")
-            tapes[value] = Var(f"{name}_tape", array_of(slot))
-            w.add(Binding(tapes[value], c.Prim("Array.make"), (size, slots.fill(w, slot, None)), (), w.span))
-        return tapes
+    def new_tapes(self, saved: Sequence[Var]) -> None:
+        w, size = self.writer, self.turns() if saved else NOTHING
+        together = self.changed and len(saved) > MOST_TAPES
+        for values in [[*saved]] if together else [[value] for value in saved]:
+            blank = w.pack([slots.fill(w, slots.type_for(w, value), None) for value in values])
+            name = "tape" if together else f"{self.names[values[0]].removesuffix('_tape')}_tape"
+            self.tapes[w.emit(c.Prim("Array.make"), [size, blank], array_of(blank.type), name=name)] = values
 
     def run(self, way: int, index: Var, states: Mapping[Var, Atom], turn: Callable[[], Atom]) -> Sequence[Atom]:
         """The last values of the states, after a loop through the indices that goes `way`."""
@@ -71,19 +78,26 @@ class Loop:
     def forward(self) -> Atom:
         def turn() -> Atom:
             result = scopes.resume(w, self.scope)
-            for value, tape in self.tapes.items():
-                w.emit(save, [tape, self.position(self.index), slots.fill(w, slots.type_for(w, value), value)], UNIT)
+            for tape, values in self.tapes.items():
+                held = w.pack([slots.fill(w, slots.type_for(w, value), value) for value in values])
+                w.emit(save, [tape, self.position(self.index), held], UNIT)
             return result
 
         # The count of a loop's turns may wrap, and then its tape is too short.
         save = c.Prim(".()<-", in_bounds=self.generates, purpose="tape")
-        w, target, self.tapes = self.writer, self.binding.target, self.new_tapes()
+        w, target, item = self.writer, self.binding.target, self.scope.forward.result
+        # A new array that nothing writes is the tape of its own items.
+        own = [
+            x for x in self.scope.saved if x is item and self.generates and w.flow.shape(target) not in w.layout.written
+        ]
+        self.new_tapes([value for value in self.scope.saved if value not in own])
         w.later(self.backward, self.scope.has_work or self.carried)  # A loop with no turn passes its adjoint on.
         if not self.generates:
             initial = dict(zip(self.scope.forward.parameters[1:], self.arguments[2:], strict=True))
             return w.pack(self.run(self.step, self.index, initial, turn), target.name)
-        block = w.build(turn, [self.index])
-        values = w.emit(c.Generate(), self.arguments, array_of(block.result.type), [block], target.name)
+        block, name = w.build(turn, [self.index]), w.layout.stem(target) if self.shadowed else target.name
+        values = w.emit(c.Generate(), self.arguments, array_of(block.result.type), [block], name)
+        self.tapes |= {values: own} if own else {}
         places.stable(w, w.flow.shape(target), values)
         self.shadow = places.shadow(w, target, self.arguments[0]) if self.shadowed else NOTHING
         return w.pack([values, self.shadow]) if self.shadowed else values
@@ -91,14 +105,17 @@ class Loop:
     def backward(self) -> None:
         """It carries the adjoints of the states that a turn changes, and sums for outer variables."""
 
-        def load(value: Var, tape: Var) -> Atom:
-            name = value.name or tape.name.removesuffix("_tape")
-            return slots.unwrap(
-                w, w.emit(READ_AGAIN, [tape, self.position(index)], slots.type_for(w, value), name=name), value
+        def load(tape: Atom, values: Sequence[Var]) -> Iterator[tuple[Var, Atom]]:
+            names = [self.names[value] for value in values]
+            whole = w.emit(
+                READ_AGAIN, [tape, self.position(index)], tape.type.arguments[0], name=names[0] * (len(names) == 1)
             )
+            held = [whole] if len(names) == 1 else [w.field(whole, i, name) for i, name in enumerate(names)]
+            return ((value, slots.unwrap(w, slot, value)) for value, slot in zip(values, held, strict=True))
 
         def turn() -> Atom:
-            values = [load(value, tape) for value, tape in self.tapes.items()]
+            loaded = dict(pair for tape in self.tapes.items() for pair in load(*tape))
+            values = [loaded[value] for value in scope.saved]
             seeds = (
                 w.adjoints.peek((self.shadow, index))
                 if self.shadowed
@@ -113,8 +130,7 @@ class Loop:
 
         w, scope, index = self.writer, self.scope, Var(self.index.name, INT)
         incoming = dict(zip(self.carried, w.adjoints.take(self.binding.target), strict=True))
-        changed = [x for x, seed in zip(incoming, scope.seeds, strict=False) if scope.outputs.get(x) is not seed]
-        varying = {x: Var(x.name or "d", FLOAT) for x in changed}
+        varying = {x: Var(x.name or "d", FLOAT) for x in self.changed}
         sums = {x: Var(x.name or "d", FLOAT) for x in scope.outputs if x not in incoming}
         initial = {varying[x]: incoming[x] for x in varying} | {sums[x]: w.adjoints.sums.pop(x, ZERO) for x in sums}
         gates = {w.adjoints.gates.get(amount) for amount in incoming.values() if amount is not ZERO}
@@ -136,11 +152,3 @@ class Loop:
             or (is_pure(operator) and not isinstance(operator, c.Construct))
             for operator in (binding.operator for binding in c.walk(*self.binding.blocks))
         )
-
-
-def _name(value: Var, binding: Binding | None) -> str:
-    """What to call a saved value: `sin_x`, if it is a temporary."""
-    match binding:
-        case Binding(Var(""), c.Prim(name), (operand, *_)) if name.isidentifier():
-            return f"{name}_{getattr(operand, 'name', '') or 'y'}"
-    return value.name or "saved"

@@ -4,13 +4,14 @@ a.(i)    becomes    (fst a).(i),    and in the backward pass    (snd a).(i) <- (
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Var
 from nablam.lang.effects import reads, writes
-from nablam.lang.types import INT, array_of, ref_of
+from nablam.lang.types import FLOAT, INT, array_of, ref_of
 from nablam.passes.ad.pullback.adjoints import ZERO, Home
-from nablam.passes.ad.pullback.layout import adjoint_name, boxed_type
+from nablam.passes.ad.pullback.layout import boxed_type
 from nablam.passes.ad.pullback.residuals import Role
 from nablam.passes.ad.pullback.writer import Writer
 from nablam.passes.analysis.flow import Shape
@@ -40,7 +41,7 @@ def box(w: Writer, atom: Atom, place: Shape) -> Atom:
     if not zeros(w, place):
         return w.atom(atom)
     zero = w.pack(zeros(w, place))
-    cell = w.emit(c.Prim("ref"), [zero], ref_of(zero.type), name=adjoint_name(atom))
+    cell = w.emit(c.Prim("ref"), [zero], ref_of(zero.type), name=f"d_{w.layout.stem(atom)}")
     w.later(lambda: w.adjoints.poke((cell,), zeros(w, place)), w.layout.kept and w.layout.leaves(atom))
     stored(w, atom, (cell,))
     return w.pack([w.atom(atom), cell])
@@ -49,17 +50,31 @@ def box(w: Writer, atom: Atom, place: Shape) -> Atom:
 def unbox(w: Writer, boxed: Atom, variable: Var) -> Atom:
     if not w.layout.leaves(variable):
         return boxed
-    loaded(w, variable, (w.field(boxed, 1, adjoint_name(variable) or "d"),))
-    return w.field(boxed, 0, variable.name or "value")
+    loaded(w, variable, (w.field(boxed, 1, f"d_{w.layout.stem(variable)}"),))
+    return w.field(boxed, 0, w.layout.stem(variable))
 
 
-def case_fields(w: Writer, case: Block) -> list[Var]:
+def case_fields(w: Writer, branch: Binding, case: Block) -> list[Var]:
     """The parameters of a case, in their boxes."""
-    return [Var(x.name, boxed_type(w.type_of(x), len(w.layout.leaves(x)))) for x in case.parameters]
+    boxed = w.flow.shape(branch.arguments[0]) not in w.layout.linear
+    return [Var(x.name, boxed_type(w.type_of(x), boxed * len(w.layout.leaves(x)))) for x in case.parameters]
 
 
-def enter_case(w: Writer, case: Block, fields: Sequence[Var]) -> Block:
-    w.atoms |= {old: unbox(w, new, old) for old, new in zip(case.parameters, fields, strict=True)}
+def enter_case(w: Writer, branch: Binding, case: Block, fields: Sequence[Var]) -> Block:
+    def adjoint(old: Var, new: Var) -> Atom:
+        return next(iter(w.adjoints.take(old)), ZERO if old.type == FLOAT else new)
+
+    def rebuild(tag: int) -> None:
+        whole = w.construct(subject.type, tag, *[adjoint(*pair) for pair in pairs])
+        w.adjoints.give(w.layout.leaves(subject), [whole])
+
+    subject, pairs = branch.arguments[0], list(zip(case.parameters, fields, strict=True))
+    if isinstance(branch.operator, c.Match) and w.flow.shape(subject) in w.layout.linear:
+        w.atoms |= pairs
+        if (tag := branch.operator.tags[branch.blocks.index(case)]) is not None:
+            w.later(partial(rebuild, tag))
+    else:
+        w.atoms |= {old: unbox(w, new, old) for old, new in pairs}
     return case
 
 
@@ -68,7 +83,7 @@ def enter_case(w: Writer, case: Block, fields: Sequence[Var]) -> Block:
 
 def shadow(w: Writer, array: Var, size: Atom) -> Atom:
     zero = w.pack(zeros(w, w.flow.shape(array).item()))
-    made = w.emit(c.Prim("Array.make"), [size, zero], array_of(zero.type), name=adjoint_name(array))
+    made = w.emit(c.Prim("Array.make"), [size, zero], array_of(zero.type), name=f"d_{w.layout.stem(array)}")
     return w.residuals.having(Role.SHADOW, made)
 
 
@@ -84,7 +99,8 @@ def clear_shadow(w: Writer, array: Var) -> None:
 def split(w: Writer, variable: Var, atom: Atom) -> Atom:
     """Take an array and its shadow apart where they are bound, and so outside the loops that use them."""
     if atom not in w.parts and w.layout.is_shadowed(w.flow.shape(variable)):
-        w.parts[atom] = [w.field(atom, 0, variable.name), w.field(atom, 1, adjoint_name(variable))]
+        stem = w.layout.stem(variable)
+        w.parts[atom] = [w.field(atom, 0, stem), w.field(atom, 1, f"d_{stem}")]
     return atom
 
 
@@ -120,8 +136,11 @@ def stable(w: Writer, container: Shape, result: Atom) -> Atom:
 
 
 def without_copying(w: Writer, marker: str, source: Atom, target: Var) -> Atom | None:
-    """An input array that nothing can change serves as it is, and its shadow is its gradient."""
+    """An input array that nothing can change serves as it is, and its shadow is its gradient. So with a variant
+    that is linear."""
     layout, own, theirs = w.layout, w.flow.shape(target), w.flow.shape(source)
+    if own in layout.linear or theirs in layout.linear:
+        return w.atom(source) if marker == "#track" else w.adjoints.of(layout.leaves(source)[0])
     if marker == "#track" and layout.is_shadowed(own) and not layout.changed(theirs):
         if layout.written.isdisjoint([own, theirs]) and own not in layout.escaping:
             values = w.atom(source)

@@ -3,16 +3,16 @@
 from functools import cache
 
 from nablam.lang import core as c
-from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Program, Var
+from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.effects import allocates
 from nablam.lang.primitives import MARKERS, PRIMITIVES
 from nablam.lang.types import FLOAT, INT
 from nablam.passes.ad.activity import Activity
-from nablam.passes.ad.pullback import places, scopes
+from nablam.passes.ad.pullback import places, scopes, slots
 from nablam.passes.ad.pullback.adjoints import ZERO, Adjoints
 from nablam.passes.ad.pullback.branches import reverse_branch
-from nablam.passes.ad.pullback.calls import Calls
+from nablam.passes.ad.pullback.calls import Calls, Version
 from nablam.passes.ad.pullback.layout import CONSTANT
 from nablam.passes.ad.pullback.loops import Loop
 from nablam.passes.ad.pullback.residuals import Role
@@ -22,13 +22,14 @@ from nablam.passes.simplify.inline import Inliner
 
 
 def reverse(activity: Activity) -> Program:
-    writer, functions = _Reverser(activity), {}
+    writer, functions = _Reverser(activity), dict[Function, Block]()
     main, calls = writer.block(activity.program.main), writer.calls
-    for function, with_back in calls.pending:
+    for function, version in calls.pending:
         writer.enclosing, writer.adjoints = function, Adjoints(writer, writer.layout)
-        body = calls.with_back(function) if with_back else writer.block(calls.bodies[function])
-        written = with_back or function in activity.entries
-        functions[calls.version(function, with_back)] = Inliner({}, differentiates=True).tidy(body) if written else body
+        body = writer.block(calls.bodies[function]) if version is Version.PLAIN else calls.body(function, version)
+        if version is not Version.PLAIN or function in activity.entries:
+            body = slots.name_captures(Inliner({}, differentiates=True).tidy(body))
+        functions[calls.version(function, version)] = body
     return c.prune(Program(writer.layout.variants, functions, main))
 
 
@@ -62,7 +63,7 @@ class _Reverser(Writer):
             case c.Call(function) if self.steps is not None and function in self.calls.active:
                 return self.calls.call(function, binding)
             case c.Call(function) | c.Closure(function) if function in self.calls.bodies:
-                operator = type(operator)(self.calls.version(function, False))
+                operator = type(operator)(self.calls.version(function, Version.PLAIN))
                 return self.emit(operator, self.arguments(binding), self.type_of(target), name=target.name)
             case c.If() | c.Match():
                 return reverse_branch(self, binding)

@@ -1,14 +1,18 @@
 """The slots in which a forward pass saves values: beside the result of a branch, or on the tape of a loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Const, Var
+from nablam.lang.core import Atom, Block, Const, Var
+from nablam.lang.nouns import noun, of_type
 from nablam.lang.types import Type
 from nablam.passes.ad.pullback.writer import Writer
+from nablam.passes.simplify.rename import renamed
 
 _BLANKS: dict[str, c.Scalar] = {"int": 0, "float": 0.0, "bool": False, "string": "", "unit": None}
 _SOME = 1
+_UNSAVED = "the forward pass has not saved this"
 
 
 def _blank(w: Writer, type_: Type) -> Callable[[], Atom] | None:
@@ -17,6 +21,9 @@ def _blank(w: Writer, type_: Type) -> Callable[[], Atom] | None:
     bare = [tag for tag, each in enumerate(variant.constructors) if not each.fields] if variant else []
     if type_.name == "array" or bare:
         return lambda: w.emit(c.Construct(bare[0]) if bare else c.MakeArray(), (), type_)
+    if type_.name == "->":
+        never = partial(w.fail, _UNSAVED, type_.arguments[1])
+        return lambda: w.lambda_("unsaved", [Var("", type_.arguments[0])], never, w.enclosing.origin)
     if type_.name in ("*", "ref") and all(parts):
         make = w.pack if type_.name == "*" else lambda items: w.prim("ref", *items)
         return lambda: make([part() for part in parts if part])
@@ -37,6 +44,19 @@ def fill(w: Writer, slot: Type, value: Atom | None) -> Atom:
 
 def unwrap(w: Writer, held: Atom, value: Var) -> Atom:
     def case(tag: int, fields: Sequence[Var]) -> Atom:
-        return fields[0] if tag == _SOME else w.fail("the forward pass has not saved this", value.type)
+        return fields[0] if tag == _SOME else w.fail(_UNSAVED, value.type)
 
     return held if held.type == value.type else w.cases(held, w.layout.variants, case)
+
+
+def names(forward: Block, saved: Iterable[Var]) -> list[str]:
+    """A saved value keeps the name that the forward pass has for it."""
+    made = {binding.target: binding for binding in forward.bindings}
+    return [value.name or (noun(made[value]) if value in made else of_type(value.type)) for value in saved]
+
+
+def name_captures(body: Block) -> Block:
+    """The same for the temporaries that a backpropagator holds."""
+    made = {binding.target: binding for binding in c.walk(body)}
+    held = [x for b in made.values() if isinstance(b.operator, c.Define) for x in c.free(*b.blocks)]
+    return renamed(body, {value: noun(made[value]) for value in held if not value.name and value in made})
