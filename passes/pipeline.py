@@ -14,7 +14,7 @@ from nablam.lang.infer.typed import Typed
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import BARRIERS, CONTROL
 from nablam.lang.show.listing import Stage
-from nablam.passes.ad import differentiate
+from nablam.passes.ad import Settings, differentiate
 from nablam.passes.ad.activity import with_active_marked
 from nablam.passes.ad.tapes import has_tapes
 from nablam.passes.cps import convert_to_cps
@@ -136,7 +136,7 @@ PIPELINE = [
     # Before `ad`, which then has less to copy.
     Pass(
         "simplify",
-        lambda program, _: simplify(program),
+        lambda program, options: simplify(program, options.trace, options.trap_nan),
         needs=FIRST_ORDER,
         absent=FIRST_ORDER,
         about="Inlines, folds constants, and drops what is dead.",
@@ -152,7 +152,7 @@ PIPELINE = [
     # After `promote`, since a `while` loop without its refs may count. Before `ad`, which reverses a loop as a loop.
     Pass(
         "loops",
-        lambda program, _: find_loops(program),
+        lambda program, options: find_loops(program, options.trace),
         needs=FIRST_ORDER,
         absent=FIRST_ORDER,
         optional=True,
@@ -160,7 +160,7 @@ PIPELINE = [
     ),
     Pass(
         "ad",
-        lambda program, options: differentiate(program, options.ad, options.trap_nan),
+        lambda program, options: differentiate(program, Settings(options.ad, options.trap_nan, options.trace)),
         needs=FIRST_ORDER,
         absent=("marker",),
         wanted=lambda program, options: _uses(BARRIERS)(program, options) or has_tapes(program),

@@ -39,14 +39,24 @@ Steps = Iterator[tuple[str, str, Program]]  # The name of each, what it does, an
 _ERASE = "erase", "Makes a rule or checkpoint that no derivative call is left to use a plain call."
 
 
+class Settings(NamedTuple):
+    """With `per_place`, no two places share generated arithmetic, so that each operation has the user's span.
+
+    The functions that are `traced` are not inlined.
+    """
+
+    strategy: str
+    per_place: bool = False
+    traced: str = ""
+
+
 @define
 class Job:
     """The removal of the chosen calls of one primitive, `mode`. With no `strategy`, that is done by `pullback`."""
 
     mode: str
     strategy: Strategy | None
-    may_give_up: bool
-    per_place: bool
+    settings: Settings
     notes: list[str]
     warnings: list[Notice]
 
@@ -65,13 +75,13 @@ class _NeedsTower(Exception):
 def _copy(program: Program, job: Job) -> Program:
     verdicts = survey(program, job.mode)
     for rule, verdict in verdicts.items():
-        if verdict is Verdict.MAY_CAPTURE and job.may_give_up:
+        if verdict is Verdict.MAY_CAPTURE and job.settings.strategy == "auto":
             raise _NeedsTower(f"the custom rule at {rule.span} may capture an active value")
     found = recomputations(program, entries_of(program)) if job.mode in REVERSE and verdicts else {}
     job.warnings += _warnings({site: how for site, how in found.items() if verdicts.get(site) is Verdict.ACTIVE})
     program = copy_inside(program, job.mode, job.strategy.suffix if job.strategy else "", verdicts, found)
     if job.mode == "_forward" and not job.strategy and analyse(program).leaves_floats_behind():
-        job.strategy = Strategy(program.variants, "kept", "taped", job.per_place)
+        job.strategy = Strategy(program.variants, "kept", "taped", job.settings.per_place)
         job.notes.append("This is `ref`, since a call of `pullback` may store active floats outside itself.")
     return program
 
@@ -96,7 +106,7 @@ STEPS = [
     Step(
         "inline",
         "Inlines more, since a call that is differentiated keeps a backpropagator.",
-        lambda program, _: inline_calls(program),
+        lambda program, job: inline_calls(program, job.settings.traced),
         _pulls_back,
     ),
     Step(
@@ -108,7 +118,7 @@ STEPS = [
     Step(
         "loops",
         "Turns `while` loops into recursion, and recursion that counts into `for` loops.",
-        lambda program, _: outline_deep_code(count_loops(program)),
+        lambda program, job: outline_deep_code(count_loops(program, job.settings.traced)),
         _pulls_back,
     ),
     Step(
@@ -137,24 +147,22 @@ STEPS = [
 ]
 
 
-def differentiate(program: Program, strategy: str, per_place: bool = False) -> Steps:
-    """The program after each step. The last is the result.
-
-    With `per_place`, no two places share generated arithmetic, so that each operation has the user's span.
-    """
+def differentiate(program: Program, settings: Settings) -> Steps:
+    """The program after each step. The last is the result."""
     nesting = Nesting(program)
     if not nesting.differentiated:
         yield *_ERASE, erase_rules(program)
-    elif strategy == "tower":
-        yield from _by_tower(nesting, per_place)
+    elif settings.strategy == "tower":
+        yield from _by_tower(nesting, settings.per_place)
     else:
         try:
-            yield from _statically(nesting, strategy, per_place)
+            yield from _statically(nesting, settings)
         except _NeedsTower as reason:
-            yield from _by_tower(nesting, per_place, f"This is `tower`, since {reason}.")
+            yield from _by_tower(nesting, settings.per_place, f"This is `tower`, since {reason}.")
 
 
-def _statically(nesting: Nesting, strategy: str, per_place: bool) -> Steps:
+def _statically(nesting: Nesting, settings: Settings) -> Steps:
+    strategy, per_place, _ = settings
     if recursive := next(iter(nesting.reentrant), None):
         if strategy == "auto":
             raise _NeedsTower(f"the call at {recursive.span} can reach itself")
@@ -168,7 +176,7 @@ def _statically(nesting: Nesting, strategy: str, per_place: bool) -> Steps:
     program = nesting.choose(innermost)
     yield "choose", "Marks the derivative calls in which no other runs.", program
     for mode in [mode for mode in MODES if any(call.operator == Prim(mode) for call in innermost)]:
-        job = Job(mode, _strategy(program, mode, strategy, per_place), strategy == "auto", per_place, notes, warnings)
+        job = Job(mode, _strategy(program, mode, strategy, per_place), settings, notes, warnings)
         for step in STEPS:
             if step.wanted(program, job) and (result := step.run(program, job)) is not program:
                 program = result

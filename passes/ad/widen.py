@@ -31,7 +31,7 @@ class _Widener(Reshaper):
             return None if shape.type != FLOAT else strategy.kept if shape in escaping else strategy.num
 
         variants = strategy.variants | activity.program.variants
-        super().__init__(Retyper(activity.flow, activity.changed.__contains__, leaf, variants))
+        super().__init__(Retyper(activity.flow, activity.changed.__contains__, leaf, variants, "active"))
         self.context: Atom | None = None
         strategy.expect(
             self.type_of(b.target) for b in c.walk(*self.flow.program.bodies) if b.operator == c.Region("#run")

@@ -30,17 +30,20 @@ _NEGATED = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _SWAPPED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
-def find_loops(program: Program) -> Program:
-    """A local function that has become a loop goes where it was called."""
-    if not (loops := as_loops(program)):
+def find_loops(program: Program, traced: str = "") -> Program:
+    """A local function that has become a loop goes where it was called. One that is `traced` keeps its calls."""
+    if not (loops := as_loops(program, traced)):
         return program
     local = {function for function in loops if function.name != function.origin}
-    return drop_dead_code(inline_and_fold(evolve(program, functions=program.functions | loops), local))
+    return drop_dead_code(
+        inline_and_fold(evolve(program, functions=program.functions | loops), local, kept=traced), traced
+    )
 
 
-def as_loops(program: Program) -> dict[Function, Block]:
+def as_loops(program: Program, traced: str = "") -> dict[Function, Block]:
     """A body without recursion for each function that counts."""
     found = {f: counted for f, body in program.functions.items() if (counted := _recognise(f, body))}
+    found = {f: counted for f, counted in found.items() if not (traced and traced in (f.name, f.origin))}
     jumps = {jump for counted in found.values() for jump in counted.jumps}
     starts_anywhere = set()
     for binding in c.walk(*program.bodies) if found else ():

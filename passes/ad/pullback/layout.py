@@ -54,7 +54,7 @@ class Layout(Retyper):
 
     def __init__(self, activity: Activity) -> None:
         flow, closures = activity.flow, operands(activity.program)
-        super().__init__(flow, activity.changed.__contains__, self.own_type, activity.program.variants)
+        super().__init__(flow, activity.changed.__contains__, self.own_type, activity.program.variants, "active")
         self.active, self.kinds, self.leaves = activity.active, cache(self._kinds), cache(self._leaves)
         self.made: dict[Atom, Binding] = {b.target: b for b in c.walk(*activity.program.bodies)}
         self.aliases = {atom: b for atom, b in self.made.items() if isinstance(b.operator, c.MakeTuple | c.Field)}

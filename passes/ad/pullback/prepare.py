@@ -21,13 +21,13 @@ EVERYWHERE, AT_ITS_ONLY_CALL = 40, 400
 DEEPEST = 16
 
 
-def count_loops(program: Program) -> Program:
+def count_loops(program: Program, traced: str) -> Program:
     """A `while` loop becomes a function, which `pullback` can reverse whether it counts or not."""
     inside = inside_of(program)
     whiles = {b for f in inside for b in c.walk(program.functions[f]) if b.operator == c.While()}
     program = lift_lambdas(loops_to_functions(program, whiles)) if whiles else program
-    loops = as_loops(program)
-    return inline_calls(evolve(program, functions=program.functions | loops)) if loops else program
+    loops = as_loops(program, traced)
+    return inline_calls(evolve(program, functions=program.functions | loops), traced) if loops else program
 
 
 def outline_deep_code(program: Program) -> Program:
@@ -39,7 +39,7 @@ def _depth(block: Block) -> int:
     return max([1 + _depth(inner) for binding in block.bindings for inner in binding.blocks], default=0)
 
 
-def inline_calls(program: Program) -> Program:
+def inline_calls(program: Program, traced: str) -> Program:
     program = lift_lambdas(program)
     graph = {function: c.mentions(program.functions[function]) for function in inside_of(program)}
     calls, entries = Counter(f for callees in graph.values() for f in callees), entries_of(program)
@@ -48,6 +48,7 @@ def inline_calls(program: Program) -> Program:
         for function in component:
             body = functions[function] = inliner.tidy(functions[function])
             small = c.size(body) <= (AT_ITS_ONLY_CALL if calls[function] == 1 else EVERYWHERE)
+            small = small and not (traced and traced in (function.name, function.origin))
             if small and function not in entries and set(component).isdisjoint(c.mentions(body)):
                 inliner.small[function] = body
     return c.prune(evolve(program, functions=functions))
