@@ -229,8 +229,11 @@ def stages(
     """
     yield Step("parse", program)
     runs: Counter[str] = Counter()
-    order, position = pipeline if passes is None else passes, 0
+    order, position, turning = pipeline if passes is None else passes, 0, ""
     while position < len(order):
+        if turning and order[position].after != turning:  # A plugin's pass next to either end is in the round.
+            position = next(at for at, each in enumerate(order) if GOES_BACK[turning] in (each.name, each.before))
+            turning = ""
         current = order[position]
         position += 1
         if passes is not None or current.wanted(program, options):
@@ -249,7 +252,7 @@ def stages(
                 program = result
             yield Step(name, program, current)
             if passes is None and current.name in GOES_BACK:
-                position = [each.name for each in order].index(GOES_BACK[current.name])
+                turning = current.name
 
 
 def forms_of(program: Stage) -> set[str]:
