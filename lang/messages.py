@@ -9,6 +9,7 @@ NO_RESET = (
 )
 
 ANNOTATE_ANSWER = "a `shift` has the answer type of its function, or `unit` if nothing decides that; annotate it"
+NO_MODEL = "a closure that captures a ref, a continuation or a backpropagator cannot stand for its floats"
 UNREACHABLE = "no run gets here"
 
 

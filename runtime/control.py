@@ -34,8 +34,8 @@ def _resume(frame: Frame) -> Value:
     return _delimit(machine, answer, value, rest, depth)
 
 
-_RESUME = Code(1)
-_RESUME.body = _resume
+RESUME = Code(1)
+RESUME.body = _resume
 
 
 def _delimit(machine: Machine, answer: str, result: Value, rest: Rest, depth: int) -> Value:
@@ -44,7 +44,7 @@ def _delimit(machine: Machine, answer: str, result: Value, rest: Rest, depth: in
     try:
         while type(result) is Code or rest:
             try:
-                if result is _RESUME and not rest:  # A resumption in tail position can use this same `reset`.
+                if result is RESUME and not rest:  # A resumption in tail position can use this same `reset`.
                     _, result, _, _, rest = machine.pending[0]
                 elif type(result) is Code:
                     result = result.body(machine.pending[0])
@@ -60,7 +60,7 @@ def _delimit(machine: Machine, answer: str, result: Value, rest: Rest, depth: in
             except Capture as capture:
                 for go_on, frame in reversed(capture.pieces):
                     rest = ((go_on, frame), frame[0] - depth, rest)
-                continuation, rest = Closure(_RESUME, (), [machine, answer, rest]), None
+                continuation, rest = Closure(RESUME, (), [machine, answer, rest]), None
                 result = machine.enter(capture.body, [continuation], depth)
     finally:
         machine.due = outer

@@ -13,12 +13,13 @@ from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.diagnostics import NOWHERE, CompilerBug, Span
+from nablam.lang.models import INPUTS
 from nablam.lang.primitives import BARRIERS, CONTROL, PRIMITIVES
 from nablam.lang.types import EXN, FLOAT, INT
 from nablam.runtime import exceptions, loops
 from nablam.runtime.machine import SHALLOW, Machine
 from nablam.runtime.operations import adding_node, primitive_node
-from nablam.runtime.values import Capture, Closure, Code, Frame, Node, Raised, Value
+from nablam.runtime.values import Capture, Cell, Closure, Code, Frame, Node, Raised, Value
 
 _ADDING = (c.Prim(".()"), c.Prim("+."), c.Prim(".()<-"))
 
@@ -30,7 +31,7 @@ def run(program: Program, machine: Machine, inputs: Sequence[Value] | None = Non
 
 def prepare(program: Program, machine: Machine, tagged: bool = False) -> Callable[..., Value]:
     """`main` as a Python function. With `tagged`, its inputs may bring floats that carry tags of derivative calls."""
-    tagged = tagged or not BARRIERS.isdisjoint(c.primitives_in(*program.bodies))
+    tagged = tagged or not c.primitives_in(*program.bodies).isdisjoint({*BARRIERS, *INPUTS})
     codes = {function: Code(len(function.parameters)) for function in program.functions}
     main = Code(len(program.main.parameters))
     for function, body in program.functions.items():
@@ -174,6 +175,8 @@ class _Compiler:
         slots = [self.slot(argument) for argument in binding.arguments]
         first = slots[0] if slots else 0
         match operator:
+            case c.Prim("ref") if self.tagged:
+                return self.counted("ref", lambda frame: Cell((frame[first],)))
             case c.Prim("raise") if binding.arguments[0] in self.caught:
                 return exceptions.reraise_node(self.slot(self.caught[binding.arguments[0]]))
             case c.Prim("raise"):

@@ -7,7 +7,7 @@ from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.primitives import CUSTOM, Primitive
 from nablam.lang.primitives.arithmetic import wrap
-from nablam.runtime import control, host, world
+from nablam.runtime import control, host, models, world
 from nablam.runtime.exceptions import failure, raise_saying, sealed
 from nablam.runtime.machine import LARGEST_ARRAY, Machine
 from nablam.runtime.reference import derivatives, rules, tagged
@@ -18,6 +18,8 @@ HIGHER_ORDER: Mapping[str, Callable[[Machine, Sequence[Value], int, Span], Value
     "shift": control.shift,
     "reset": control.reset,
     "_raise": raise_saying,
+    "flatten": models.flatten,
+    "unflatten": models.unflatten,
     "jvp": derivatives.jvp,
     "vjp": derivatives.vjp,
     "derivatives": derivatives.derivatives,
@@ -72,7 +74,10 @@ def _higher_order_node(name: str, slots: Sequence[int], span: Span, machine: Mac
         operands = [frame[slot] for slot in slots]
         if name in CUSTOM:
             operands[1] = sealed(machine, operands[1])
-        return run(machine, operands, frame[0], span)
+        try:
+            return run(machine, operands, frame[0], span)
+        except Fault as fault:
+            raise Error("runtime", str(fault), span) from None
 
     return call
 

@@ -36,6 +36,12 @@ class Closure:
         self.code, self.arguments, self.rest = code, arguments, rest
 
 
+class Cell(list[Value]):
+    """A ref, in a program that must tell it from an array."""
+
+    __slots__ = ()
+
+
 Piece = tuple[Callable[[Frame, Value], Value], Frame]  # How to go on with a value, and in what frame.
 
 
