@@ -41,7 +41,7 @@ class Contents:
 def contents(files: Files) -> Contents:
     found = Contents()
     for path in [files] if isinstance(files, Path) else files:
-        source = Source(path.name, text := path.read_text(encoding="utf-8"), builtin=True)
+        source = Source(path.name, text := path.read_text(encoding="utf-8-sig"), builtin=True)
         starts = [*re.finditer(r"\n(?:let(?: rec)? (\S+)|type .*?(\S+) =|exception (\S+))", "\n" + text)]
         for start, end in zip(starts, [*[later.start() for later in starts[1:]], len(text)], strict=True):
             (value, type_, exception), piece = start.groups(), Span(source, start.start(), end)

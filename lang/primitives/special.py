@@ -59,7 +59,7 @@ def polygamma(order: float, x: float) -> float:
 
 def _climb(n: int, z: Decimal) -> Decimal:
     """Stirling's series, differentiated n + 1 times, after Γ(z) = Γ(z + 1) / z has moved z to where it is exact."""
-    passed = [z + k for k in range(24 + n - int(min(z, 24 + n)))]
+    passed = [z + k for k in range(24 + n - int(z))]
     z += len(passed)
     tail, inverse_square = Decimal(0), 1 / (z * z)
     for coefficient in _coefficients(n):

@@ -6,13 +6,14 @@ import re
 import sys
 from fractions import Fraction
 from functools import cache
+from itertools import product
 
 import mpmath
 import pytest
 from mpmath import cos, cosh, exp, hypot, log, mpf, pi, psi, sech, sign, sin, sinh, sqrt, tan, tanh
 from support import stage
 
-from nablam.cli.verify import outcome
+from nablam.cli.verify import outcome, same_line
 from nablam.lang.primitives import PRIMITIVES
 from nablam.runtime.machine import MAX_DEPTH
 
@@ -242,3 +243,22 @@ def test_a_few_points_in_the_reference_interpreter(tmp_path):
 @pytest.mark.slow
 def test_many_points_in_the_last_stage(backend, tmp_path):
     assert list(faults(stage(PROGRAM), backend, 400, tmp_path)) == []
+
+
+EDGES = [0.0, -0.0, 1.0, -1.0, -2.0, 5e-324, LARGEST, -LARGEST, math.inf, -math.inf, math.nan]
+
+
+def test_no_primitive_with_a_slope_raises_at_an_edge():
+    for row in PRIMITIVES.values():
+        for operands in product(EDGES, repeat=len(row.partials)) if row.partials else ():
+            assert isinstance(row.run(*operands), float), (row.name, operands)
+
+
+@pytest.mark.slow
+def test_the_back_ends_agree_at_the_edges(c_compiler, tmp_path):
+    points = [(k, a, b) for k, f in enumerate(FUNCTIONS) for a in EDGES for b in (EDGES if f in BINARY else [1.0])]
+    (tmp_path / "points.csv").write_text("".join(f"{k},{a},{b}\n" for k, a, b in points))
+    program, arguments = stage(PROGRAM), ["sweep", str(tmp_path / "points.csv")]
+    ours, native = (outcome(program, arguments, MAX_DEPTH, backend).output.splitlines() for backend in ("interp", "c"))
+    lines = zip(points, ours, native, strict=True)
+    assert [(FUNCTIONS[k], a, b) for (k, a, b), one, other in lines if not same_line(one, other)] == []

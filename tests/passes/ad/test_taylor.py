@@ -51,7 +51,9 @@ def line(row):
     return f";; print (derivatives (fun x -> {function} {' '.join([A, B][: row.arity])}) {POINT} {ORDER})"
 
 
-@pytest.mark.parametrize("options", [{"until": "mono"}, {"ad": "auto"}, {"ad": "tower"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"until": "mono"}, {"ad": "auto"}, pytest.param({"ad": "tower"}, marks=pytest.mark.slow)], ids=str
+)
 def test_every_primitive(options):
     printed = output("\n".join(map(line, ROWS)), **options).splitlines()
     for row, series in zip(ROWS, printed, strict=True):
