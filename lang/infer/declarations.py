@@ -50,6 +50,7 @@ def declare(group: s.TypeGroup, scope: Scope, solver: Solver, path: str = "") ->
         solver.variants[unique[name]] = Variant(tuple(constructors), definition.parameters)
         for tag, constructor in enumerate(constructors):
             scope.define("constructors", constructor.name, (unique[name], tag))
+    solver.places |= {name: definition.span for name, definition in declared.items()}
     _refuse_irregular(declared, solver.variants)
 
 
@@ -62,6 +63,7 @@ def declare_exceptions(item: s.Exceptions, scope: Scope, solver: Solver) -> None
         constructor = _constructor(written, s.TypeDefinition(EXN.name, (), (), span=item.span), scope, solver)
         tag = solver.add_exception(evolve(constructor, name=constructor.name.rpartition(".")[2]))
         scope.define("constructors", written.name, (EXN.name, tag))
+        solver.places[f"{EXN.name} {tag}"] = item.span
 
 
 def _unique(title: str, solver: Solver) -> str:

@@ -55,14 +55,19 @@ class Inference:
             try:
                 groups.append(self.item(item))
             except Mismatch:  # Any other reason has been explained where it arose.
-                raise type_errors.too_large(item.span) from None
-            except Unbound as error:
-                later = [name for name in s.written_names(*items[position:]) if name.name == error.name]
-                if later and not item.span.start <= later[0].span.start < item.span.end:
-                    error.advise(f"it is defined later, at {later[0].span}: move that up, or use `let rec … and`")
-                raise
+                groups.append(self.failed(item, type_errors.too_large(item.span)))
+            except Error as error:
+                if isinstance(error, Unbound):
+                    later = [name for name in s.written_names(*items[position:]) if name.name == error.name]
+                    if later and not item.span.start <= later[0].span.start < item.span.end:
+                        error.advise(f"it is defined later, at {later[0].span}: move that up, or use `let rec … and`")
+                groups.append(self.failed(item, error))
         self.named = named
         return groups
+
+    def failed(self, item: s.Item, error: Error) -> list[s.Statement]:
+        """What stands in for an item that has an error. Here the first one ends it all."""
+        raise error from None
 
     def item(self, item: s.Item) -> list[s.Statement]:
         """A module leaves only its definitions, whose variables have its name before their own."""

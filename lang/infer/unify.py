@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
+from nablam.lang.diagnostics import Span
 from nablam.lang.graphs import reachable
 from nablam.lang.names import Names
 from nablam.lang.types import (

@@ -68,13 +68,9 @@ def _parse(whole: Span, words: Sequence[Token], start: str) -> Any:
 
 def _bound(items: Sequence[s.Node]) -> Iterator[str]:
     for node in s.descendants(*items):
-        match node:
-            case s.Binding(pattern) | s.Case(pattern) | s.For(pattern) | s.Comprehension(pattern):
-                yield from (name.name for name in s.names(pattern))
-            case s.Lambda(parameters):
-                yield from (name.name for name in s.names(*parameters))
-            case s.TypeDefinition(name):
-                yield name
+        yield from (name.name for name in s.names(*s.patterns_of(node)))
+        if isinstance(node, s.TypeDefinition):
+            yield node.name
 
 
 @cache

@@ -319,6 +319,16 @@ def written_names(*items: Node) -> list[Name]:
     return names(*[binding.pattern for let in items if isinstance(let, Let) for binding in let.bindings])
 
 
+def patterns_of(node: Node) -> list[Term]:
+    """The patterns that a node has as its own parts."""
+    match node:
+        case Binding(pattern) | Case(pattern) | Comprehension(pattern):
+            return [pattern]
+        case Lambda(parameters):
+            return [*parameters]
+    return node.patterns if isinstance(node, For) else []
+
+
 def flatten_block(block: Block) -> tuple[list[Statement], Term]:
     """The parser nests a chain one statement deep at a time. This is the whole chain."""
     statements: list[Statement] = []

@@ -13,6 +13,8 @@ from attrs import evolve
 
 from nablam import driver
 from nablam.driver import Misuse
+from nablam.lang import manual
+from nablam.lang.infer.scope import Scheme
 from nablam.lang.diagnostics import CompilerBug, Error, Source, Span
 from nablam.lang.infer.typed import Typed
 from nablam.lang.parse import syntax as s
@@ -127,6 +129,16 @@ class Repl:
         type_ = self.session.signature(term) if isinstance(term, s.Name) else self.session.type_of(term)
         print(f"{_text(argument)} : {type_}")
 
+    def doc(self, argument: Span) -> None:
+        if not isinstance(term := _expression(argument, self.session.scope.values), s.Name):
+            raise Misuse("`:doc` takes one name")
+        self.type(argument)
+        meaning = self.session.scope.meaning(term.name)
+        if isinstance(meaning, Scheme) and meaning.variable not in self.session.library.definitions:
+            return print("  your own definition")
+        entry = manual.entries().get(meaning if isinstance(meaning, str) else meaning.variable.name)
+        print(f"  {entry.usage}{': ' * bool(entry.meaning)}{entry.meaning} ({entry.page})" if entry else "  see language.md")
+
     def load(self, argument: Span) -> None:
         if not _text(argument):
             raise Misuse("`:load` needs a file")
@@ -219,6 +231,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "type": Command(Repl.type, "EXPR", "the type of EXPR, which is not run (:t)"),
+    "doc": Command(Repl.doc, "NAME", "the type of NAME, and what the manual says of it"),
     "load": Command(Repl.load, "FILE", "run FILE and keep its definitions"),
     "reload": Command(Repl.reload, "", "load the last file again"),
     "browse": Command(Repl.browse, "[PREFIX]", "your definitions, or every name that starts with PREFIX"),
@@ -231,8 +244,8 @@ COMMANDS = {
 
 
 def _unique(prefix: str, names: Sequence[str], what: str, mark: str = "") -> str:
-    """The one name that starts with `prefix`. As in GHCi, `:t` is `:type`."""
-    prefix = "type" if mark + prefix == ":t" else prefix
+    """The one name that starts with `prefix`. `:t` is `:type`, and `:d` is `:dump`."""
+    prefix = {":t": "type", ":d": "dump"}.get(mark + prefix, prefix)
     found = [prefix] if prefix in names else [name for name in names if name.startswith(prefix)]
     if len(found) != 1:
         problem = f"say which {what}" if found else f"there is no {what} `{mark}{prefix}`"

@@ -123,12 +123,8 @@ class Specialiser:
                 return s.Block(tuple([one for part in reversed(made) for one in part]), result, span=span, type=type_)
             case s.Let():
                 self.meanings |= self.fresh(s.defined(node), self.types, span)
-            case s.Lambda(parameters):
-                self.meanings |= self.fresh(s.binders(*parameters), self.types, span)
-            case s.Case(pattern) | s.Comprehension(pattern):
-                self.meanings |= self.fresh(s.binders(pattern), self.types, span)
-            case s.For():
-                self.meanings |= self.fresh(s.binders(*node.patterns), self.types, span)
+            case s.Lambda() | s.Case() | s.For() | s.Comprehension():
+                self.meanings |= self.fresh(s.binders(*s.patterns_of(node)), self.types, span)
         return s.map_children(node, self.term, span=span, type=type_)
 
     def passed_on(self, call: s.Apply, result: Type) -> Hashable:

@@ -6,6 +6,8 @@ import sys
 import pytest
 from support import nablam, output
 
+from nablam.lang import manual
+from nablam.lang.library import Library
 from nablam.repl import repl
 from nablam.runtime.machine import Machine
 
@@ -206,3 +208,8 @@ def test_a_wrong_command_costs_nothing(talk, command, complaint):
     printed, errors = talk(f"let x = 1\n{command}\nx")
     assert printed == ["x : int = 1", "it : int = 1"]
     assert complaint in errors
+
+
+def test_every_built_in_name_has_its_line_in_the_manual():
+    names = {name for name in Library().scope().outer_names if not name.startswith("Tensor.")}
+    assert names <= manual.entries().keys()
