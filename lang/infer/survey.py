@@ -96,9 +96,9 @@ class _Forgiving(Inference):
 
 def _defined_by(words: Sequence[Token]) -> Iterator[Token]:
     """What a piece that does not parse may have been meant to define. For a `let`, that is before an `=`."""
-    heading = True
+    heading = False
     for word in words:
-        heading = words[0] != "let" or word == "and" or (heading and word != "=")
+        heading = word in _STARTS or word == "and" or (heading and (word != "=" or "let" not in words[:2]))
         yield from [word] * heading
 
 
@@ -121,7 +121,7 @@ def _pieces(source: Source) -> Iterator[tuple[Span, Sequence[Token]]]:
             with suppress(IndexError):
                 opened.pop()
         at_margin = word.type in _STARTS and source.text[(word.start_pos or 0) - 1] == "\n"
-        if at_margin and before.type in _ENDS and "struct" not in opened[:1]:
+        if (word.type == ";;" or (at_margin and before.type in _ENDS)) and "struct" not in opened[:1]:
             cuts.append(position)
     starts = [0, *[words[cut].start_pos or 0 for cut in cuts[1:]], len(source.text)]
     for (start, end), (first, last) in zip(pairwise(starts), pairwise([*cuts, len(words)]), strict=True):

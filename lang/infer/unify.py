@@ -68,6 +68,7 @@ class Solver:
         self.kinds: dict[str, Kind] = {}
         self.level = 0
         self.titles: dict[str, str] = {}  # What people call a declared type, where that is not its unique name.
+        self.places: dict[str, Span] = {}  # Where each variant is declared, and as `exn 11` each exception.
         self._not_data = {"->": True, "ref": True, "_tape": True}
 
     def add_exception(self, constructor: Constructor) -> int:
@@ -75,7 +76,7 @@ class Solver:
         earlier = self.variants[EXN.name].constructors
         name = Names({each.name for each in earlier}).fresh(constructor.name)
         self.variants[EXN.name] = Variant((*earlier, evolve(constructor, name=name)))
-        self._not_data = {"->": True, "ref": True}
+        self._not_data = {name: holds for name, holds in self._not_data.items() if holds}
         return len(earlier)
 
     def fresh(self, kind: Kind = Kind.ANY, level: int | None = None) -> Type:

@@ -1,6 +1,8 @@
 """`nablam lsp`: the Language Server Protocol around `questions.py`. Nothing here runs the program."""
 
+import os
 import re
+import sys
 from bisect import bisect_right
 from importlib.metadata import version
 from pathlib import Path
@@ -99,7 +101,8 @@ def serve() -> None:
             for name, (kind, detail) in sorted(document.completions(offset).items())
         ]
 
-    server.start_io()
+    with open(os.dup(sys.stdout.fileno()), "wb") as output:  # The server closes it.
+        server.start_io(stdout=output)
 
 
 def _path(source: Source) -> Path:

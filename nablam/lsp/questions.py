@@ -40,10 +40,18 @@ class Document:
             return None
         type_ = self.solver.readable(node.type)[0]
         if not isinstance(node, s.Name):
-            return node.span, f"{node.label} : {type_}" if isinstance(node, s.Field) and not node.value else str(type_), ""
+            return (
+                node.span,
+                f"{node.label} : {type_}" if isinstance(node, s.Field) and not node.value else str(type_),
+                "",
+            )
         name = node.binder.name if node.binder else node.name
         entry = manual.entries().get(name) if not node.binder or node.binder in self.library.definitions else None
-        return node.span, f"{show_name(node.name)} : {type_}", f"`{entry.usage}`: {entry.meaning}" if entry and entry.meaning else ""
+        return (
+            node.span,
+            f"{show_name(node.name)} : {type_}",
+            f"`{entry.usage}`: {entry.meaning}" if entry and entry.meaning else "",
+        )
 
     def definition(self, offset: int) -> Span | None:
         node = self._node_at(offset)
@@ -52,7 +60,11 @@ class Document:
         match node:
             case s.Name(_, Var() as variable) if node.span.start >= word.start - 2:
                 let = self.library.definitions.get(variable)
-                return next(name.span for name in s.names(let) if name.binder is variable) if let else self._bindings.get(variable)
+                return (
+                    next(name.span for name in s.names(let) if name.binder is variable)
+                    if let
+                    else self._bindings.get(variable)
+                )
             case s.Construct(name) if node.span.start <= word.start and _text(word).endswith(name):
                 return self._declared(node.type, name, node.tag)
             case s.Field(record, label) if _text(word).endswith(label):
@@ -76,8 +88,10 @@ class Document:
         names = [*inside.values] if path else [*scope.values, *scope.outer_names]
         offered = {name: ("Keyword", "") for name in KEYWORDS - {"_"} if not path}
         offered |= {name: ("Variable", "") for name in self._words_before(offset - len(found[0])) if not path}
-        offered |= {name: ("Constructor", "") for name in inside.constructors}
-        offered |= {name.partition(".")[0]: ("Module", "") for name in [*inside.modules, *[n for n in names if "." in n]]}
+        offered |= dict.fromkeys(inside.constructors, ("Constructor", ""))
+        offered |= {
+            name.partition(".")[0]: ("Module", "") for name in [*inside.modules, *[n for n in names if "." in n]]
+        }
         for name in [name for name in names if "." not in name]:
             scheme = inside.values.get(name)
             own = scheme and not scheme.outside and str(self.solver.readable(scheme.variable.type)[0])

@@ -14,8 +14,8 @@ from attrs import evolve
 from nablam import driver
 from nablam.driver import Misuse
 from nablam.lang import manual
-from nablam.lang.infer.scope import Scheme
 from nablam.lang.diagnostics import CompilerBug, Error, Source, Span
+from nablam.lang.infer.scope import Scheme
 from nablam.lang.infer.typed import Typed
 from nablam.lang.parse import syntax as s
 from nablam.lang.parse.parser import parse
@@ -137,7 +137,11 @@ class Repl:
         if isinstance(meaning, Scheme) and meaning.variable not in self.session.library.definitions:
             return print("  your own definition")
         entry = manual.entries().get(meaning if isinstance(meaning, str) else meaning.variable.name)
-        print(f"  {entry.usage}{': ' * bool(entry.meaning)}{entry.meaning} ({entry.page})" if entry else "  see language.md")
+        print(
+            f"  {entry.usage}{': ' * bool(entry.meaning)}{entry.meaning} ({entry.page})"
+            if entry
+            else "  see language.md"
+        )
 
     def load(self, argument: Span) -> None:
         if not _text(argument):

@@ -6,7 +6,7 @@ from nablam.lang.infer.survey import MOST_ERRORS, survey
 # Each line that should have an error ends in `(*!*)`.
 PROGRAMS = [
     "let a = 1 + true (*!*)\nlet b = a ^ a\nlet c = a 1 + b (*!*)\nlet d = nothing (*!*)",
-    "let f x = (x (*!*)\nlet g = f 1\nlet h = 1 + + (*!*)\n;; print (g, h, missing) (*!*)",
+    "let f x = (x (*!*)\nlet g = f 1\nlet h = 1 + + (*!*)\n;; print (g, missing, h) (*!*)",
     "type t = A of flaot | B (*!*)\nlet f (x : t) = x\nlet g = A 1.0\nlet h = C (*!*)",
     "type p = {x : int; y} (*!*)\nlet f r = r.x\nlet g = 1.0 ^ 2 (*!*)",
     "module M = struct\nlet a = 1 2 (*!*)\nlet b = a + true (*!*)\nlet c = 1.0\nend\nlet d = M.a\nlet e = M.c ^ M.b (*!*)",

@@ -27,11 +27,15 @@ class Editor:
         self.server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT)
         self.ask("initialize", processId=None, rootUri=None, capabilities={})
         self.send("initialized")
-        self.send("textDocument/didOpen", textDocument={"uri": self.uri, "languageId": "nablam", "version": 0, "text": ""})
+        self.send(
+            "textDocument/didOpen", textDocument={"uri": self.uri, "languageId": "nablam", "version": 0, "text": ""}
+        )
         self.receive()
 
     def send(self, method, number=None, **params):
-        body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params or None} | ({"id": number} if number else {}))
+        body = json.dumps(
+            {"jsonrpc": "2.0", "method": method, "params": params or None} | ({"id": number} if number else {})
+        )
         self.server.stdin.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
         self.server.stdin.flush()
 
@@ -48,7 +52,9 @@ class Editor:
         self.text, document = text, {"uri": self.uri, "version": next(self.numbers)}
         self.send("textDocument/didChange", textDocument=document, contentChanges=[{"text": text}])
         found = self.receive()["params"]["diagnostics"]
-        return [(d["range"]["start"]["line"], d["range"]["start"]["character"], d["severity"], d["message"]) for d in found]
+        return [
+            (d["range"]["start"]["line"], d["range"]["start"]["character"], d["severity"], d["message"]) for d in found
+        ]
 
     def at(self, what, before):
         """Ask about the place just after the text `before`."""
@@ -73,7 +79,7 @@ def test_errors_and_warnings_follow_the_typing(editor, line_end):
     text = 'let a = ("😀", 1 + true)\nlet b = (2\nlet c = match a with [] -> b\nlet d = "x" ^ 1.0'
     found = editor.type(text.replace("\n", line_end))
     assert [each[:3] for each in found] == [(0, 19, 1), (1, 8, 1), (3, 14, 1)]
-    assert found[2][3].endswith("hint: convert it with `show`")
+    assert found[2][3].startswith("`^` takes a string, but this is a float\nhint: ")
     assert [each[:3] for each in editor.type("let f = function [] -> 0")] == [(0, 8, 2)]
     assert editor.type(TEXT) == []
 
