@@ -120,7 +120,9 @@ def answers_differ(solver: Solver, own: Type, around: Type, span: Span) -> Error
 def not_data(is_input: bool, message: str, span: Span) -> Error:
     if is_input:
         hint = "differentiate with respect to the floats in it, and build it inside the function"
-        return Error("type", "the input of a derivative must be data, but here it holds a function or ref", span, hint)
+        return Error(
+            "type", "the input of a derivative may hold data and functions, but here it holds a ref", span, hint
+        )
     return Error("type", message, span, "data has no function and no ref inside")
 
 

@@ -36,6 +36,7 @@ class Kind(Flag):
     DATA = auto()
     NUMBER = auto()
     INPUT = auto()  # Part of a derivative's input, where an undecided number is a float.
+    FLOATS = auto()  # Data in which there may be functions, which stand for the floats that they capture.
     ANSWER = auto()  # What a `reset` gives, which may be anything, and is unit if nothing decides it.
 
 
@@ -44,7 +45,8 @@ _KINDS = {
     "'n": Kind.DATA | Kind.NUMBER,
     "'d": Kind.DATA,
     "'e": Kind.DATA,
-    "'x": Kind.DATA | Kind.INPUT,
+    "'x": Kind.FLOATS | Kind.INPUT,
+    "'m": Kind.FLOATS,
     "'r": Kind.ANSWER,
 }
 
@@ -146,11 +148,31 @@ class Solver:
                 raise Mismatch("infinite")
             if part.is_variable:
                 self.levels[part.name] = min(self.levels[part.name], level)
-                if kind:
-                    self.kinds[part.name] |= kind if part is type_ else kind & ~Kind.ANSWER
-            elif kind and Kind.DATA in kind and holds(self.variants, part.name, self._not_data):
-                raise Mismatch("input" if Kind.INPUT in kind else "data")
+        if kind:
+            self._restrict(type_, kind)
         self.links[name] = type_
+
+    def _restrict(self, type_: Type, kind: Kind) -> None:
+        """Hand a variable's kind on to what it stands for. It says nothing of a function's argument and result."""
+        parts = [self.head(type_)]
+        for part in parts:
+            if part.is_variable:
+                self.kinds[part.name] |= kind if part is parts[0] else kind & ~Kind.ANSWER
+            elif Kind.DATA in kind and holds(self.variants, part.name, self._not_data):
+                raise Mismatch("data")
+            elif Kind.FLOATS in kind and holds(self.variants, part.name, self._not_data) and self._has_ref(part):
+                raise Mismatch("input" if Kind.INPUT in kind else "data")
+            elif part.name != "->":
+                parts += [self.head(argument) for argument in part.arguments]
+
+    def _has_ref(self, type_: Type) -> bool:
+        """Whether a type's name brings a ref with it, other than in the type of a function."""
+
+        def inside(outer: Type) -> list[Type]:
+            declared = self.variants[outer.name].constructors if outer.name in self.variants else ()
+            return [] if outer.name == "->" else [*outer.arguments, *[f for each in declared for f in each.fields]]
+
+        return any(part.name in ("ref", "_tape") for part in reachable([Type(type_.name)], inside))
 
     def differentiated(self, scheme: Type) -> Type | None:
         """For a function like `grad`, the type of the function that it takes first."""

@@ -23,10 +23,11 @@ ROWS = [
     Primitive("Hashtbl.hash", "'d -> int", noun="hashed"),
     Primitive("show", "'d -> string"),
     Primitive("print", "'d -> unit", effect=Effect.WORLD),
-    Primitive("flatten", "'d -> float array"),
-    Primitive("unflatten", "'d -> float array -> 'd"),
-    Primitive("map_floats", "(float -> float) -> 'd -> 'd"),
-    Primitive("map2_floats", "(float -> float -> float) -> 'd -> 'd -> 'd"),
+    # Of a function, `flatten` and `unflatten` stay until the pass `models`.
+    Primitive("flatten", "'m -> float array"),
+    Primitive("unflatten", "'m -> float array -> 'm"),
+    Primitive("map_floats", "(float -> float) -> 'm -> 'm"),
+    Primitive("map2_floats", "(float -> float -> float) -> 'm -> 'm -> 'm"),
     # `anf` removes these.
     Primitive("&&", "bool -> bool -> bool"),
     Primitive("||", "bool -> bool -> bool"),

@@ -66,7 +66,9 @@ class Session:
         names = [s.Name(v.name, v, tuple(map(Type, let.quantified)), type=v.type) for let, v in defined]
         tree, inputs = self._specialise(statements, names)
         results = run(
-            to_anf(derive(tree), list(inputs.values()), catching=True), self.machine, [self.values[v] for v in inputs]
+            to_anf(derive(tree, open_ended=True), list(inputs.values()), catching=True),
+            self.machine,
+            [self.values[v] for v in inputs],
         )[2:]
         self.values |= {v: value for (let, v), value in zip(defined, results, strict=True) if not is_template(let)}
         self._record(items, groups)
@@ -136,7 +138,7 @@ class Session:
         return sorted({self.definitions[variable] for variable in variables})
 
     def _specialise(self, statements: list[s.Statement], names: list[s.Name]) -> tuple[s.Tree, dict[Var, Var]]:
-        specialiser, reached = Specialiser(self.library), self._reached(statements, through_values=False)
+        specialiser, reached = Specialiser(self.library, models=True), self._reached(statements, through_values=False)
         inputs = specialiser.fresh([v for v in reached if v in self.values], specialiser.types, NOWHERE)
         specialiser.meanings |= inputs
         templates = [each.let for each in self._needed(v for v in reached if v not in self.values)]

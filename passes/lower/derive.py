@@ -19,6 +19,7 @@ from nablam.lang.diagnostics import Error, Span
 from nablam.lang.infer.inference import is_constant, tests_a_constant
 from nablam.lang.infer.scope import Scheme
 from nablam.lang.library import Library
+from nablam.lang.models import has_models
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import COMPARISONS, PRIMITIVES
 from nablam.lang.types import (
@@ -37,6 +38,7 @@ from nablam.lang.types import (
     uncurry,
 )
 from nablam.passes.lower import instances
+from nablam.passes.lower.captures import make_captures_explicit
 from nablam.passes.lower.mono import Specialiser, Use
 
 # These cannot fail and take no function, so all uses share one instance.
@@ -53,12 +55,15 @@ _FOR_ANY_TYPE = {
     **{name: PRIMITIVES[name].noun for name in ("!=", *COMPARISONS) if name != "="},
 }
 _SHOW_SCALAR = {"int": "string_of_int", "float": "string_of_float", "string": "String.quoted"}
+_OPAQUE = ("->", "ref", "_tape")  # The pass `models` says what floats these have.
 _SCALARS = SCALARS | {CHAR}
 
 MOST_INSTANCES = 5_000  # For one place in the source.
 
 
-def derive(tree: s.Tree) -> s.Tree:
+def derive(tree: s.Tree, open_ended: bool = False) -> s.Tree:
+    """With `open_ended`, a later program may take this one's closures as models."""
+    tree = make_captures_explicit(tree) if open_ended or has_models(tree) else tree
     deriver = Deriver(Library(tree.variants))
 
     def rewrite(node: Any) -> Any:
@@ -121,6 +126,7 @@ class Deriver(Specialiser):
         noun, variant = _noun(name), self.variants.get(subject.name)
         candidates = [f"{noun}_{subject.name}"] if subject.name in BUILTIN_ARITIES else []
         candidates += [_FOR_ANY_TYPE[name]] if name in _FOR_ANY_TYPE else [f"{noun}_scalar"] * (subject in _SCALARS)
+        candidates += [f"{noun}_opaque"] * (subject.name in _OPAQUE)
         for candidate in candidates:
             if self.module.defines(candidate) and (scheme := self.module.find(candidate)):
                 return scheme
@@ -153,6 +159,8 @@ def _as_primitive(name: str, subject: Type, variants: Variants) -> str | None:
         return name if subject in _SCALARS - {UNIT} else None
     match name:
         case "min" | "max" if subject in (INT, FLOAT):
+            return name
+        case "flatten" | "unflatten" if subject.name in _OPAQUE:
             return name
         case "stop_gradient" if subject == FLOAT:
             return name

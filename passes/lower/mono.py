@@ -22,6 +22,7 @@ from nablam.lang.infer.inference import is_value
 from nablam.lang.infer.typed import Typed
 from nablam.lang.infer.unify import holds
 from nablam.lang.library import Library
+from nablam.lang.models import has_models
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.types import FLOAT, Type, names_in, uncurry, used_variants
@@ -40,7 +41,9 @@ _SIGNS = dict(zip("!$%&*+-./:<=>?@^|~", _SIGN_NAMES.split(), strict=True))
 
 
 def monomorphise(typed: Typed) -> s.Tree:
-    return Specialiser(typed.library).tree(s.Block(tuple(typed.statements), s.Literal(None)))
+    program = s.Block(tuple(typed.statements), s.Literal(None))
+    tree = Specialiser(typed.library).tree(program)
+    return Specialiser(typed.library, models=True).tree(program) if has_models(tree) else tree
 
 
 @frozen(eq=False)
@@ -79,7 +82,9 @@ class Specialiser:
     means at the moment. `types` and `use` are those of the copy that is being made.
     """
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, models: bool = False) -> None:
+        """With `models`, a local function has one copy for each type, so that a closure captures it only once."""
+        self.models, self.top_level = models, set[s.Statement]()
         self.library, self.grounder = library, Grounder(library.solver)
         self.meanings: dict[Var, Var | _Template] = {}
         self.types = Substitution()
@@ -91,6 +96,7 @@ class Specialiser:
 
     def tree(self, program: s.Block) -> s.Tree:
         """The copy of `program`, with all the library code that it needs."""
+        self.top_level = {*program.statements}
         main, library = self.term(program), self.library_copies()
         types = {node.type for node in s.descendants(*library, main)}
         return s.Tree(used_variants(self.grounder.variants, types), tuple(library), main)
@@ -187,6 +193,7 @@ class Specialiser:
         """The copy of `variable` for one use, at which it has the type `type_`."""
         builtin = variable in self.library.definitions
         function = type_.name == "->" and is_template(template.let) and not self.is_shared(variable)
+        function &= not self.models or builtin or template.let in self.top_level
         key = (instance, span if builtin and function else None)
         copy = template.shared.get(key)
         template.asked[span] += not (builtin or self.use)
