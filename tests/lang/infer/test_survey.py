@@ -9,7 +9,7 @@ PROGRAMS = [
     "let f x = (x (*!*)\nlet g = f 1\nlet h = 1 + + (*!*)\n;; print (g, missing, h) (*!*)",
     "type t = A of flaot | B (*!*)\nlet f (x : t) = x\nlet g = A 1.0\nlet h = C (*!*)",
     "type p = {x : int; y} (*!*)\nlet f r = r.x\nlet g = 1.0 ^ 2 (*!*)",
-    "module M = struct\nlet a = 1 2 (*!*)\nlet b = a + true (*!*)\nlet c = 1.0\nend\nlet d = M.a\nlet e = M.c ^ M.b (*!*)",
+    "module M = struct\nlet a = 1 2 (*!*)\nlet b = a + true (*!*)\nlet c = 1.0\nend\nlet e = M.a ^ M.c (*!*)",
     "open Missing (*!*)\nlet a = from_there 1\nlet b = not 1.0 (*!*)",
     "let () =\nlet x = 1 in\nprint x\nlet y = ) (*!*)",
     "let rec f x = g x + true (*!*)\nand g x = f x\nlet h = f 1, g 2",
