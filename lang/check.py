@@ -21,9 +21,7 @@ from nablam.lang.types import (
     tuple_of,
 )
 
-_REMOVED_EARLIER = frozenset(
-    {"show", "print", "flatten", "unflatten", "map_floats", "map2_floats", "&&", "||", "|>", "@@", "assert"}
-)
+_REMOVED_EARLIER = frozenset({"show", "print", "map_floats", "map2_floats", "&&", "||", "|>", "@@", "assert"})
 
 
 def check(program: c.Program) -> None:

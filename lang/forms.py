@@ -2,6 +2,7 @@
 
 from nablam.lang import core as c
 from nablam.lang.effects import stores_in
+from nablam.lang.models import has_models
 from nablam.lang.primitives import BARRIERS, CONTROL, EXCEPTIONS, MARKERS
 from nablam.lang.types import Type, holding
 
@@ -28,6 +29,7 @@ def forms(program: c.Program) -> set[str]:
     written_arrays = any(write.arguments[0].type.name != "ref" for write in stores_in(*program.bodies))
     present = {
         "shift": bool(primitives & CONTROL),
+        "model": has_models(program),
         "exception": has_exceptions(program),
         "local function": any(isinstance(binding.operator, c.Define) for binding in c.walk(*program.bodies)),
         "function value": any(map(holding(program.variants, "->"), types)),

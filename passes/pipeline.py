@@ -11,6 +11,7 @@ from nablam.lang.core import Program, primitives_in
 from nablam.lang.diagnostics import CompilerBug, Notice
 from nablam.lang.forms import forms, has_exceptions
 from nablam.lang.infer.typed import Typed
+from nablam.lang.models import has_models
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import BARRIERS, CONTROL
 from nablam.lang.show.listing import Stage
@@ -26,6 +27,7 @@ from nablam.passes.loops.promote import promote_refs
 from nablam.passes.lower.anf import to_anf
 from nablam.passes.lower.derive import derive, is_derived
 from nablam.passes.lower.mono import monomorphise
+from nablam.passes.models import models_to_data
 from nablam.passes.pure.oneref import merge_refs
 from nablam.passes.pure.store import pass_the_store
 from nablam.passes.simplify import simplify
@@ -75,7 +77,7 @@ def _pure(_: Program, options: Options) -> bool:
     return options.pure
 
 
-DIRECT = ("exception", "shift")
+DIRECT = ("model", "exception", "shift")
 LIFTED = (*DIRECT, "local function")
 FIRST_ORDER = (*LIFTED, "function value")
 FINAL = (*FIRST_ORDER, "derivative")
@@ -102,10 +104,19 @@ PIPELINE = [
         takes=s.Tree,
         about="Names every intermediate value, in the order of evaluation.",
     ),
+    # First, so that what a closure captures is what its source says.
+    Pass(
+        "models",
+        lambda program, _: models_to_data(program),
+        absent=("model",),
+        wanted=lambda program, _: has_models(program),
+        about="Turns the closures in the input of a derivative or of `flatten` into data.",
+    ),
     # Before `cps`, so that a handler is ordinary code, and so part of any continuation around it.
     Pass(
         "exceptions",
         lambda program, _: exceptions_to_data(program),
+        needs=("model",),
         absent=("exception",),
         wanted=lambda program, _: has_exceptions(program),
         about="Turns exceptions into data, between a `raise` and a handler that can catch it.",
@@ -114,7 +125,7 @@ PIPELINE = [
     Pass(
         "cps",
         lambda program, _: convert_to_cps(program),
-        needs=("exception",),
+        needs=("model", "exception"),
         absent=DIRECT,
         wanted=_uses(CONTROL),
         about="Gives each function that can meet a `shift` its continuation.",
@@ -122,7 +133,7 @@ PIPELINE = [
     Pass(
         "lift",
         lambda program, _: lift_lambdas(program, closures=True),
-        needs=("exception",),
+        needs=("model", "exception"),
         absent=("local function",),
         about="Moves every function to the top level, with its captures as parameters.",
     ),
@@ -190,6 +201,7 @@ GOES_BACK = {"ad": "cps"}
 
 REMOVED_BY = {
     "type-directed primitive": "derive",
+    "model": "models",
     "exception": "exceptions",
     "shift": "cps",
     "local function": "lift",

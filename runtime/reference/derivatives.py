@@ -4,20 +4,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from nablam.lang import messages
-from nablam.lang.diagnostics import Error, Span
+from nablam.lang.diagnostics import Error, Fault, Span
 from nablam.lang.messages import Mismatch
+from nablam.runtime.control import RESUME
 from nablam.runtime.machine import Machine
 from nablam.runtime.reference.series import Series, derivatives_of
 from nablam.runtime.reference.tagged import Call, Dual, Number, Tagged, Taped, below, live, seed
-from nablam.runtime.values import Value
+from nablam.runtime.values import Cell, Closure, Value
 
 
 def map_floats(leaf: Callable[[Number], Value], value: Value) -> Value:
-    """A copy of data, with `leaf` of each float, from left to right."""
+    """A copy of data or of a closure, with `leaf` of each float, from left to right."""
     if isinstance(value, float | Tagged):
         return leaf(live(value))
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):
         return type(value)([map_floats(leaf, part) for part in value])
+    if isinstance(value, Closure) and value.code is not RESUME:
+        return Closure(value.code, map_floats(leaf, value.arguments), value.rest)
+    if isinstance(value, Closure | Cell) or callable(value):
+        raise Fault(messages.NO_MODEL)
     return value
 
 

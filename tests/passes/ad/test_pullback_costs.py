@@ -83,3 +83,43 @@ def test_the_code_grows_in_proportion(name):
         return c.size(*program.bodies)
 
     assert size(64) <= 1.3 * 2 * size(32)
+
+
+def test_arms_that_each_write_another_ref_grow_in_proportion():
+    def size(n):
+        refs = "".join(f"let r{i} = ref x in " for i in range(n))
+        arms = "".join(f"| C{i} -> r{i} := !r{i} * x " for i in range(n))
+        text = f"""type t = {" | ".join(f"C{i}" for i in range(n))}
+        let f k x = {refs} (match k with {arms}); {" + ".join(f"!r{i}" for i in range(n))}
+        let () = print (grad (f (if Array.length Sys.argv = 1 then C1 else C2)) 2.0)"""
+        program = stage(text, "ad")
+        assert float(counted(program)[0]) == n + 3
+        return sum(1 + len(binding.arguments) for binding in c.walk(*program.bodies))
+
+    assert size(80) <= 1.3 * 2 * size(40)
+
+
+def operations_an_item(text):
+    """The float operations for each further item of `v`."""
+    program = stage(f"let v = Array.init (int_of_string Sys.argv.(1)) (fun i -> float (i mod 7 - i)) ;; {text}")
+    return (counted(program, 200)[1]["float_ops"] - counted(program, 100)[1]["float_ops"]) / 100
+
+
+def test_a_turn_that_loses_a_maximum_costs_what_it_does_with_no_derivative():
+    assert operations_an_item("print (grad (Array.fold_left (fun m x -> max m (exp x)) 0.0) v).(0)") == 1
+
+
+TREE = """type tree = Leaf of float | Node of tree * tree
+let rec grow n = if n = 0 then Leaf 1.0 else Node (grow (n - 1), grow (n - 1))
+let rec product = function Leaf x -> x | Node (l, r) -> product l * product r ;;"""
+
+
+@pytest.mark.parametrize(("f", "cells"), [("product", 0), ("(fun t -> product t * product t)", 8)])
+def test_only_a_variant_that_is_taken_apart_once_needs_no_cell(f, cells):
+    assert counted(stage(f"{TREE} print (grad {f} (grow 3))"))[1]["refs"] == cells
+
+
+@pytest.mark.parametrize(("use", "taped"), [("2.0 * power x 5", False), ("sin (power x 5)", True)])
+def test_a_recursion_keeps_no_tape_if_its_adjoint_is_known_first(use, taped):
+    program = stage(f"{RECURSIONS['recursion']} ;; print (grad (fun x -> {use}) 1.0)", "ad")
+    assert any(isinstance(binding.operator, c.Closure) for binding in c.walk(*program.bodies)) == taped
