@@ -12,14 +12,16 @@ from typing import Any, assert_never
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Function, Program
-from nablam.lang.diagnostics import NOWHERE, CompilerBug, Span
+from nablam.lang.diagnostics import NOWHERE, CompilerBug, Error
 from nablam.lang.models import INPUTS
 from nablam.lang.primitives import BARRIERS, CONTROL, PRIMITIVES
 from nablam.lang.types import EXN, FLOAT, INT
 from nablam.runtime import exceptions, loops
+from nablam.runtime.calls import add_calls
 from nablam.runtime.machine import SHALLOW, Machine
 from nablam.runtime.operations import adding_node, primitive_node
-from nablam.runtime.values import Capture, Cell, Closure, Code, Frame, Node, Raised, Value
+from nablam.runtime.tracing import traced
+from nablam.runtime.values import PENDING, Capture, Cell, Closure, Code, Frame, Node, Raised, Value
 
 _ADDING = (c.Prim(".()"), c.Prim("+."), c.Prim(".()<-"))
 
@@ -43,8 +45,9 @@ def prepare(program: Program, machine: Machine, tagged: bool = False) -> Callabl
         machine.renew_reserve(end)
         try:
             return machine.finish(main.body([0, *inputs, *main.template]))
-        except Raised as raised:
-            raise raised.uncaught() from None
+        except Error as failure:
+            error = failure.uncaught() if isinstance(failure, Raised) else failure
+            raise add_calls(error, program, vars(error).pop(PENDING, ())) from None
         except MemoryError:  # Any binding but the last has said so itself.
             raise machine.out_of_memory(end) from None
         finally:
@@ -91,6 +94,8 @@ class _Compiler:
         self.bind(*body.parameters)
         code.body = self.block(body, tail=True)
         code.template += self.initial[1 + code.arity :]
+        if self.function and self.machine.trace and self.machine.trace in (self.function.name, self.function.origin):
+            code.body, code.is_traced = traced(code.body, self.function, self.program.variants, self.machine), True
         if (counts := self.machine.counts) is not None:
             uncounted = code.body
 
@@ -185,7 +190,8 @@ class _Compiler:
                 if name in CONTROL:
                     slots.append(self.slot(c.Const(messages.answer_text(binding.arguments[0].type.arguments[1]))))
                 on_tagged = self.tagged and any(argument.type == FLOAT for argument in binding.arguments)
-                return self.counted(name, primitive_node(PRIMITIVES[name], slots, span, self.machine, on_tagged))
+                node = self.counted(name, primitive_node(PRIMITIVES[name], slots, span, self.machine, on_tagged))
+                return self.calling(node, binding) if name in BARRIERS or name in ("reset", "_backward") else node
             case c.MakeTuple():
                 return _gather(slots)
             case c.Construct(tag):
@@ -196,11 +202,11 @@ class _Compiler:
             case c.Field(index):
                 return lambda frame: frame[first][index]
             case c.Call(function) if function in self.codes or function is self.function:
-                return self.known_call(function, slots, span, tail)
+                return self.known_call(function, slots, binding, tail)
             case c.Call(function):
-                return self.unknown_call(self.slot(function), slots, span, tail)
+                return self.unknown_call(self.slot(function), slots, binding, tail)
             case c.Apply():
-                return self.unknown_call(first, slots[1:], span, tail)
+                return self.unknown_call(first, slots[1:], binding, tail)
             case c.Closure(function):
                 return self.closure(function, slots)
             case c.Define(functions):
@@ -231,7 +237,18 @@ class _Compiler:
 
         return count
 
-    def known_call(self, function: Function, slots: list[int], span: Span, tail: bool) -> Node:
+    def calling(self, node: Node, site: Binding) -> Node:
+        """A primitive that runs a function."""
+
+        def call(frame: Frame) -> Value:
+            try:
+                return node(frame)
+            except Error as error:
+                raise _unwound(error, self.machine, site) from None
+
+        return call
+
+    def known_call(self, function: Function, slots: list[int], site: Binding, tail: bool) -> Node:
         machine, pending, shallow = self.machine, self.machine.pending, min(SHALLOW, self.machine.max_depth)
         arguments, end = _gather(slots), 1 + len(slots)
         if function is self.function and tail:
@@ -244,7 +261,7 @@ class _Compiler:
 
             return again
         if function not in self.codes:
-            return self.unknown_call(self.slot(function), slots, span, tail)
+            return self.unknown_call(self.slot(function), slots, site, tail)
         code = self.codes[function]
         template = code.template
 
@@ -254,30 +271,30 @@ class _Compiler:
 
         def call(frame: Frame) -> Value:
             if frame[0] >= shallow:
-                machine.descend(frame[0], span)
+                machine.descend(frame[0], site.span)
             try:
                 result = code.body([frame[0] + 1, *arguments(frame), *template])
                 while type(result) is Code:
                     result = result.body(pending[0])
             except BaseException as stopped:
-                raise _unwound(stopped, machine, span) from None
+                raise _unwound(stopped, machine, site) from None
             return result
 
         return jump if tail else call
 
-    def unknown_call(self, callee: int, slots: list[int], span: Span, tail: bool) -> Node:
+    def unknown_call(self, callee: int, slots: list[int], site: Binding, tail: bool) -> Node:
         machine, pending, shallow = self.machine, self.machine.pending, min(SHALLOW, self.machine.max_depth)
         arguments, enter = _gather(slots), machine.enter
 
         def call(frame: Frame) -> Value:
             if frame[0] >= shallow:
-                machine.descend(frame[0], span)
+                machine.descend(frame[0], site.span)
             try:
                 result = enter(frame[callee], arguments(frame), frame[0] + 1)
                 while type(result) is Code:
                     result = result.body(pending[0])
             except BaseException as stopped:
-                raise _unwound(stopped, machine, span) from None
+                raise _unwound(stopped, machine, site) from None
             return result
 
         return (lambda frame: enter(frame[callee], arguments(frame), frame[0])) if tail else call
@@ -351,7 +368,9 @@ class _Compiler:
         return loops.generate(index, slots[0], body, binding.span)
 
 
-def _unwound(stopped: BaseException, machine: Machine, span: Span) -> BaseException:
+def _unwound(stopped: BaseException, machine: Machine, call: Binding) -> BaseException:
     """An exception on its way out of a call. A traceback, even its context's, would keep millions of frames alive."""
     stopped.__context__ = None
-    return machine.out_of_memory(span) if isinstance(stopped, MemoryError) else stopped.with_traceback(None)
+    if isinstance(stopped, Error) and machine.reserve:  # Without that, memory has ended.
+        vars(stopped).setdefault(PENDING, []).append(call)
+    return machine.out_of_memory(call.span) if isinstance(stopped, MemoryError) else stopped.with_traceback(None)

@@ -24,7 +24,10 @@ def _write(text: str) -> None:
 
 @define
 class Machine:
-    """With `counts`, the interpreter keeps `float_ops`, `refs` and `peak_depth` in it, and runs slower."""
+    """With `counts`, the interpreter keeps `float_ops`, `refs` and `peak_depth` in it, and runs slower.
+
+    It shows the calls of the functions that are called `trace`, or were made from the one that is.
+    """
 
     write: Callable[[str], object] = _write
     arguments: Sequence[str] = ()
@@ -35,6 +38,7 @@ class Machine:
     host: Host = field(factory=Host, init=False)
     pending: list[Frame] = field(factory=lambda: [[]], init=False)
     due: str = field(default="", init=False)  # The answer type of the `reset` that a `shift` would find.
+    traced_calls: int = field(default=0, init=False)  # Those that have not returned.
     derivative_calls: int = field(default=0, init=False)
     running: list[Call] = field(factory=list, init=False)  # The derivative calls that have not returned.
     reserve: mmap | None = field(default=None, init=False)  # Freed when memory ends, to leave room to say so.

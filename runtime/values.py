@@ -16,13 +16,16 @@ Frame = list[Value]  # The depth of the call, then its parameters, then every ot
 Node = Callable[[Frame], Value]
 
 
+PENDING = "pending"  # The attribute in which an error gathers the calls that it leaves.
+
+
 class Code:
     """A function, ready to run. As the result of a node it means a tail call, whose frame is `Machine.pending[0]`."""
 
-    __slots__ = ("arity", "body", "template")
+    __slots__ = ("arity", "body", "is_traced", "template")
 
     def __init__(self, arity: int) -> None:
-        self.arity = arity
+        self.arity, self.is_traced = arity, False
         self.body: Node
         self.template: Frame = []  # A frame after its parameters.
 
@@ -61,7 +64,9 @@ class Raised(Error):
         self.exception, self.word = exception, word
 
     def uncaught(self) -> Error:
-        return Error("runtime", self.word if isinstance(self.word, str) else self.word(), self.span)
+        error = Error("runtime", self.word if isinstance(self.word, str) else self.word(), self.span)
+        vars(error)[PENDING] = vars(self).get(PENDING, [])
+        return error
 
 
 class Handler(partial[Value]):

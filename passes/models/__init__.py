@@ -9,6 +9,7 @@ derivative or a `flatten` of ordinary data.
 A function that uses top-level values keeps them out of the model: its constructor holds its code as a closure.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -64,7 +65,9 @@ class _Converter(ClosureMaker):
             names = Names()
             constructors = [
                 Constructor(
-                    names.fresh(constructor_name(f.name)), tuple([v.type for v in self.fields(f, given)]), f.span
+                    names.fresh(constructor_name(re.sub(r"_fun(_\d+)?$", "", f.name))),
+                    tuple([v.type for v in self.fields(f, given)]),
+                    f.span,
                 )
                 for f, given in shape.lambdas
             ]
