@@ -3,8 +3,8 @@
 Needs a first-order program with no derivative. Leaves at most one `ref`, which holds data with no ref in it, and no
 array that is written after it is built. A ref becomes an index, and a written array an index and a length.
 
-    let r = ref 1.0 in r := !r * x    becomes    let r = allocate_float store 1.0 in
-                                                 write_float store r (read_float store r * x)
+    let r = ref 1.0 in r := !r * x    becomes    let r = allocate_float_cell store 1.0 in
+                                                 write_float_cell store r (read_float_cell store r * x)
 
 After `mono` there are finitely many types of cell. So the store is a tuple with a map for each, and needs no cast.
 """
@@ -99,7 +99,7 @@ class _Merger(Reshaper):
                 return result
 
             block = self.build(body, operands)
-            accessor = self.made[name, content] = c.function_for(f"{name}_{stem_of(content)}", block)
+            accessor = self.made[name, content] = c.function_for(f"{name}_{stem_of(content)}_cell", block)
             self.accessors[accessor] = block
         return self.call(self.made[name, content], *arguments)
 
