@@ -1,5 +1,6 @@
 """The commands but `dump`. What only one needs is imported there, so that `nablam eval` starts fast."""
 
+from difflib import get_close_matches
 from typing import Any
 
 import click
@@ -7,54 +8,104 @@ import click
 from nablam.cli.endings import stop
 from nablam.cli.options import (
     Job,
+    checked_strategy,
     load,
     max_depth_option,
     pipeline_options,
+    plugin_option,
     print_counts,
     pure_option,
     steps_option,
     warned,
 )
 from nablam.driver import Misuse
-from nablam.driver.backends import run_on
+from nablam.driver.backends import C, run_on
+from nablam.driver.order import pipeline_with
+from nablam.driver.plugins import Plugins
+from nablam.lang.core import Program, all_functions
 from nablam.lang.diagnostics import Source
 from nablam.lang.infer.typed import Typed, check_expression
+from nablam.lang.parse.sources import read_source
+from nablam.lang.show.printer import show_name
+from nablam.passes.ad import STRATEGIES
+from nablam.passes.pipeline import Options, executable
 from nablam.runtime.machine import Machine
 from nablam.terminal.report import report
 
+_trace_option = click.option(
+    "--trace", default="", metavar="NAME", help="Print each call of this function, with its result."
+)
+
 
 def _run(typed: Typed, arguments: list[str], job: Job) -> None:
+    if job.trace and job.backend == C:
+        raise Misuse("--trace needs the interpreter; leave out `--backend c`")
     for last in job.steps(typed):
         for notice in last.warnings:
             report(notice)
-    machine = Machine(arguments=arguments, max_depth=job.max_depth, counts=job.counts(), trap_nan=job.trap_nan)
-    run_on(job.backend, last.program, machine)
+    program = executable(last.program)
+    if job.trace:
+        _check_traced(job.trace, program, last.name)
+    machine = Machine(
+        arguments=arguments, max_depth=job.max_depth, counts=job.counts(), trap_nan=job.trap_nan, trace=job.trace
+    )
+    run_on(job.backend, program, machine)
     print_counts(machine.counts)
+
+
+def _check_traced(name: str, program: Program, stage: str) -> None:
+    names = sorted({word for function in all_functions(program) for word in (function.name, function.origin) if word})
+    if name not in names:
+        guess = "".join(f"; did you mean `{close}`?" for close in get_close_matches(name, names, 1))
+        raise Misuse(f"the stage `{stage}` has no function `{name}` to trace{guess}")
 
 
 @click.command()
 @click.argument("file")
 @click.argument("arguments", nargs=-1)
+@_trace_option
 @pipeline_options
 def run(file: str, arguments: tuple[str, ...], **options: Any) -> None:
     """Compile FILE and run it. `-` is standard input."""
-    _run(load(file), [file, *arguments], Job(**options))
+    job = Job(**options)
+    _run(load(file), [file, *arguments], job)
 
 
 @click.command("eval", context_settings={"ignore_unknown_options": True})
 @click.argument("expression")
+@_trace_option
 @pipeline_options
 def evaluate(expression: str, **options: Any) -> None:
     """Print the value of EXPRESSION."""
-    _run(warned(check_expression(Source("<eval>", expression))), ["<eval>"], Job(**options))
+    job = Job(**options)
+    _run(warned(check_expression(Source("<eval>", expression))), ["<eval>"], job)
 
 
 @click.command()
 @click.argument("file")
-def check(file: str) -> None:
-    """Print each top-level name of FILE with its type."""
-    for name, type_ in load(file).signatures():
-        click.echo(f"{name} : {type_}")
+@plugin_option
+def check(file: str, plugins: Plugins) -> None:
+    """Print each top-level name of FILE with its type, or the errors of all its definitions."""
+    from nablam.lang.infer.survey import survey
+
+    found = survey(read_source(file))
+    for error in found.errors[:-1]:
+        report(error)
+    if found.errors:
+        raise found.errors[-1]
+    for name, type_ in warned(found.typed).signatures():
+        click.echo(f"{show_name(name)} : {type_}")
+
+
+@click.command()
+@click.option("--stdio", is_flag=True, hidden=True)  # Some editors pass it.
+def lsp(stdio: bool) -> None:
+    """Serve an editor by the Language Server Protocol, on standard input and output."""
+    try:
+        from nablam.lsp import serve
+    except ImportError:
+        raise Misuse("`lsp` needs pygls: install Nablam with its extra, as `nablam[lsp]`") from None
+    serve()
 
 
 @click.command()
@@ -78,17 +129,23 @@ def verify(file: str, arguments: tuple[str, ...], steps: bool, **options: Any) -
 @click.command()
 @click.argument("file")
 @click.argument("arguments", nargs=-1)
+@click.option("--ad", "own", multiple=True, metavar="FILE.nab", help="Measure this strategy too.")
 @pure_option
+@plugin_option
 @max_depth_option
-def compare(file: str, arguments: tuple[str, ...], pure: bool, max_depth: int) -> None:
+def compare(
+    file: str, arguments: tuple[str, ...], own: tuple[str, ...], pure: bool, plugins: Plugins, max_depth: int
+) -> None:
     """Measure FILE under each strategy for derivatives."""
     from nablam.cli.compare import COLUMNS, compare, table_line
 
-    rows = compare(load(file), [file, *arguments], max_depth, pure)
-    click.echo(table_line(COLUMNS))
+    strategies = [name for name in dict.fromkeys([*STRATEGIES, *map(checked_strategy, own)]) if name != "auto"]
+    settings, width = [Options(name, pure) for name in strategies], max(map(len, [COLUMNS[0], *strategies]))
+    rows = compare(load(file), [file, *arguments], max_depth, settings, pipeline_with(plugins))
+    click.echo(table_line(COLUMNS, width))
     differing = []
     for row in rows:
-        click.echo(table_line(row.cells) + (f"  {row.remark}" if row.remark else ""))
+        click.echo(table_line(row.cells, width) + (f"  {row.remark}" if row.remark else ""))
         differing += [row.cells[0]] if row.differs else []
     if differing:
         stop(1, f"the output under {' and '.join(differing)} differs from the reference")
@@ -108,12 +165,13 @@ def import_(model: str, dim: tuple[tuple[str, int], ...]) -> None:
 
 
 @click.command()
+@plugin_option
 @max_depth_option
-def repl(max_depth: int) -> None:
+def repl(plugins: Plugins, max_depth: int) -> None:
     """Evaluate entries one at a time."""
     from nablam.repl import repl
 
     repl(Machine(arguments=["<repl>"], max_depth=max_depth))
 
 
-COMMANDS = [run, evaluate, check, verify, compare, import_, repl]
+COMMANDS = [run, evaluate, check, verify, compare, import_, repl, lsp]

@@ -10,8 +10,7 @@ from nablam.driver import compile_until
 from nablam.lang.core import size
 from nablam.lang.diagnostics import Error
 from nablam.lang.infer.typed import Typed
-from nablam.passes.ad import STRATEGIES
-from nablam.passes.pipeline import Options, executable
+from nablam.passes.pipeline import Options, Pass, executable
 from nablam.terminal.progress import working
 
 COLUMNS = ("strategy", "agrees", "code size", "float ops", "refs made", "peak depth", "compile (s)", "run (s)")
@@ -25,27 +24,33 @@ class Row(NamedTuple):
     differs: bool = False
 
 
-def compare(typed: Typed, arguments: Sequence[str], max_depth: int, pure: bool) -> Iterator[Row]:
+def compare(
+    typed: Typed, arguments: Sequence[str], max_depth: int, settings: Sequence[Options], pipeline: Sequence[Pass]
+) -> Iterator[Row]:
     """An error that stops the program as written is raised, since figures for a part of a run would mislead."""
     with working("running the reference"):
         reference = outcome(typed, arguments, max_depth)
     if reference.error:
         raise reference.error
-    return _rows(typed, reference, arguments, max_depth, pure)
+
+    def row(options: Options) -> Row:
+        with working(f"measuring {options.ad}"):
+            return _measure(typed, options, pipeline, reference, arguments, max_depth)
+
+    return map(row, settings)
 
 
-def _rows(typed: Typed, reference: Outcome, arguments: Sequence[str], max_depth: int, pure: bool) -> Iterator[Row]:
-    for strategy in STRATEGIES:
-        if strategy != "auto":
-            with working(f"measuring {strategy}"):
-                row = _measure(typed, Options(strategy, pure), reference, arguments, max_depth)
-            yield row
-
-
-def _measure(typed: Typed, options: Options, reference: Outcome, arguments: Sequence[str], max_depth: int) -> Row:
+def _measure(
+    typed: Typed,
+    options: Options,
+    pipeline: Sequence[Pass],
+    reference: Outcome,
+    arguments: Sequence[str],
+    max_depth: int,
+) -> Row:
     start = time.process_time()
     try:
-        program = executable(compile_until(typed, options).program)
+        program = executable(compile_until(typed, options, pipeline=pipeline).program)
     except Error as error:
         return Row((options.ad, "-"), f"{error.span}: {error.message}")
     compiled = time.process_time()
@@ -58,7 +63,7 @@ def _measure(typed: Typed, options: Options, reference: Outcome, arguments: Sequ
     return Row((options.ad, "NO" if fault else "yes", *map(str, figures), *seconds), fault, bool(fault))
 
 
-def table_line(cells: Sequence[str]) -> str:
+def table_line(cells: Sequence[str], first_width: int) -> str:
     """The widths are the headings', so that each row can be shown as soon as it is known."""
     padded = [cell.rjust(len(title) + 2) for cell, title in zip(cells[1:], COLUMNS[1:], strict=False)]
-    return "".join([cells[0].ljust(len(COLUMNS[0])), *padded])
+    return "".join([cells[0].ljust(first_width), *padded])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from attrs import evolve
 
 from nablam.cli.options import Job, load, pipeline_options, print_counts, steps_option
 from nablam.driver import Misuse
@@ -17,6 +18,8 @@ from nablam.terminal.report import in_colour
 @click.argument("file")
 @click.option("--after", metavar="STAGE", help="Show this stage alone.")
 @click.option("--only", metavar="NAME", help="Show only this definition, and what the passes made from it.")
+@click.option("--expr", metavar="EXPR", help="Show only this expression, such as 'grad loss', and what it needs.")
+@click.option("--brief", is_flag=True, help="Leave out library and derived code.")
 @click.option("--list", "names", is_flag=True, help="Print the names of the stages.")
 @click.option("--diff", is_flag=True, help="Print what each pass changed.")
 @click.option("--json", is_flag=True, help="Print the stages as JSON.")
@@ -27,6 +30,8 @@ def dump(
     file: str,
     after: str | None,
     only: str | None,
+    expr: str | None,
+    brief: bool,
     names: bool,
     diff: bool,
     json: bool,
@@ -37,16 +42,25 @@ def dump(
     """Print FILE after every stage."""
     from nablam.dumps import text
     from nablam.dumps.c_stage import ending_in_c
+    from nablam.dumps.roots import is_unused, with_root
+    from nablam.dumps.selection import Selection
     from nablam.dumps.views import user_sources, views_of
 
     if names + diff + json + (html is not None) > 1:
         raise Misuse("choose one of --list, --diff, --json and --html")
-    typed, job = load(file), Job(**rest)
+    if only and expr is not None:
+        raise Misuse("choose one of --only and --expr")
+    if after == C and (only or expr):
+        raise Misuse(f"{'--only' if only else '--expr'} cannot select from the C source")
+    job, typed = Job(**rest), load(file)
     in_c = after == C or (job.backend == C and not after)
-    job = job._replace(backend=C) if in_c else job._replace(until=after or job.until)
-    if only and after == C:
-        raise Misuse("--only cannot select from the C source")
-    views = views_of(typed, job.steps(typed, steps or html is not None or "/" in job.until), only)
+    job = evolve(job, backend=C) if in_c else evolve(job, until=after or job.until)
+    root = only if only and is_unused(typed, only) else expr
+    if root is not None:
+        typed, only = with_root(typed, root)
+        job = evolve(job, trace=f"={only}")
+    stages = job.steps(typed, steps or html is not None or "/" in job.until)
+    views = views_of(typed, stages, Selection(only or "", root=root is not None, brief=brief))
     views = ending_in_c(views) if in_c and not only else views
     if after and not names and html is None:
         views = list(views)[-2 if diff else -1 :]

@@ -12,6 +12,7 @@ from nablam import driver
 from nablam.driver import FaultyPass, Misuse
 from nablam.lang.diagnostics import CompilerBug, Error
 from nablam.lang.parse.sources import Unreadable
+from nablam.runtime.world import Exited
 from nablam.terminal.report import report
 
 
@@ -19,6 +20,9 @@ from nablam.terminal.report import report
 def failures_reported() -> Iterator[None]:
     try:
         yield
+    except Exited as end:
+        sys.stdout.flush()
+        sys.exit(end.status)
     except Error as error:
         stop(1, error)
     except FaultyPass as fault:

@@ -2,15 +2,18 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
 
 import click
+from attrs import field, frozen
 
 from nablam import driver
 from nablam.driver.backends import BACKENDS, C
+from nablam.driver.order import passes_named, pipeline_with
+from nablam.driver.plugins import Plugins, load_plugins
 from nablam.lang.infer.typed import Typed, check_source
 from nablam.lang.parse.sources import read_source
+from nablam.lang.primitives import with_primitives
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, Step, stages
 from nablam.runtime.machine import MAX_DEPTH
@@ -25,45 +28,83 @@ max_depth_option = click.option(
 )
 
 
+def _plugins(context: click.Context, _: click.Parameter, files: Sequence[str]) -> Plugins:
+    """Their primitives are in the table until the command ends."""
+    plugins = load_plugins(files)
+    context.with_resource(with_primitives(plugins.primitives))
+    return plugins
+
+
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE.py",
+    callback=_plugins,
+    help="Add the passes and primitives that this file lists.",
+)
+
+
+def checked_strategy(name: str) -> str:
+    if name.endswith(".nab"):
+        from nablam.driver.strategies import check_strategy
+
+        check_strategy(name)
+    elif name not in STRATEGIES:
+        raise click.BadParameter(
+            f"{name!r} is not one of {', '.join(map(repr, STRATEGIES))}, or a .nab file.", param_hint="'--ad'"
+        )
+    return name
+
+
 def pipeline_options(command: Command) -> Command:
     for option in [
         max_depth_option,
         click.option("--stats", is_flag=True, help="Print counts, such as of float operations, on standard error."),
         click.option("--trap-nan", is_flag=True, help="Stop at the first operation that makes a nan."),
+        click.option("--fast-math", is_flag=True, help="Let native code reorder sums and use vector functions."),
         click.option("--backend", type=click.Choice(BACKENDS), default="interp", help="What runs the last stage."),
-        click.option("--plugin", multiple=True, metavar="FILE.py", help="Add the passes that this file lists."),
+        plugin_option,
         click.option("--passes", metavar="A,B,C", help="Run these passes in place of the usual ones."),
         click.option("--until", default=driver.FINAL, metavar="STAGE", help="Stop rewriting after this stage."),
         pure_option,
-        click.option("--ad", type=click.Choice(STRATEGIES), default="auto", help="The strategy for derivatives."),
+        click.option(
+            "--ad", default="auto", metavar=f"[{'|'.join(STRATEGIES)}|FILE.nab]", help="The strategy for derivatives."
+        ),
     ]:
         command = option(command)
     return command
 
 
-class Job(NamedTuple):
-    """The values of `pipeline_options`."""
+@frozen
+class Job:
+    """The values of `pipeline_options`. The functions called `trace` are not inlined."""
 
-    ad: str
+    ad: str = field(converter=checked_strategy)
     pure: bool
     until: str
     passes: str | None
-    plugin: tuple[str, ...]
+    plugins: Plugins
     backend: str
+    fast_math: bool
     trap_nan: bool
     stats: bool
     max_depth: int
+    trace: str = ""
+
+    @property
+    def options(self) -> Options:
+        return Options(self.ad, self.pure, self.trap_nan, self.trace, self.fast_math)
 
     def steps(self, typed: Typed, inner: bool = False) -> Iterator[Step]:
         """With `inner`, the steps of a pass come before its stage."""
-        options = Options(self.ad, self.pure, self.trap_nan)
         until = driver.FINAL if self.until == self.backend == C else self.until
-        if self.passes is None and not self.plugin:
-            return driver.up_to(stages(typed, options, steps=inner), until)
-        from nablam.driver.plugins import own_stages
-
-        names = None if self.passes is None else self.passes.replace(",", " ").split()
-        return driver.up_to(own_stages(typed, options, names, self.plugin, inner), until)
+        named = (
+            None
+            if self.passes is None
+            else passes_named(self.passes.replace(",", " ").split(), self.plugins, self.pure)
+        )
+        return driver.up_to(stages(typed, self.options, named, inner, pipeline_with(self.plugins)), until)
 
     def counts(self) -> Counter[str] | None:
         return Counter(float_ops=0, refs=0, peak_depth=0) if self.stats else None

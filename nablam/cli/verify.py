@@ -13,6 +13,7 @@ from nablam.lang.infer.typed import check_source
 from nablam.lang.show.listing import Stage
 from nablam.passes.pipeline import Step, check_step
 from nablam.runtime.machine import Machine
+from nablam.runtime.world import Exited
 from nablam.terminal.progress import working
 
 _FLOAT = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
@@ -34,7 +35,7 @@ def outcome(
     try:
         run_on(backend, program, Machine(pieces.append, arguments, max_depth, **settings))
     except Error as error:
-        return Outcome("".join(pieces), error)
+        return Outcome("".join(pieces), None if isinstance(error, Exited) and not error.status else error)
     return Outcome("".join(pieces), None)
 
 

@@ -10,7 +10,7 @@ from nablam.lang.core import Program
 from nablam.lang.infer.typed import Typed
 from nablam.lang.show.listing import show_program
 from nablam.lang.show.naming import ACTIVE
-from nablam.passes.pipeline import Options, Step, stages
+from nablam.passes.pipeline import PIPELINE, Options, Pass, Step, stages
 
 FINAL = "final"
 
@@ -58,12 +58,14 @@ def up_to(steps: Iterable[Step], until: str) -> Iterator[Step]:
         raise Misuse(f"this program has no stage `{until}`; it has {', '.join(names)} and {FINAL}{advice}")
 
 
-def steps_until(typed: Typed, options: Options, until: str = FINAL) -> Iterator[Step]:
-    return up_to(stages(typed, options), until)
+def steps_until(
+    typed: Typed, options: Options, until: str = FINAL, pipeline: Sequence[Pass] = PIPELINE
+) -> Iterator[Step]:
+    return up_to(stages(typed, options, pipeline=pipeline), until)
 
 
-def compile_until(typed: Typed, options: Options, until: str = FINAL) -> Step:
-    *_, last = steps_until(typed, options, until)
+def compile_until(typed: Typed, options: Options, until: str = FINAL, pipeline: Sequence[Pass] = PIPELINE) -> Step:
+    *_, last = steps_until(typed, options, until, pipeline)
     return last
 
 

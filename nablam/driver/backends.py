@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nablam.driver import Misuse
+from nablam.lang.show.layout import Line, text_of
 from nablam.lang.show.listing import Stage
 from nablam.passes.pipeline import executable
 from nablam.runtime import interpreter, memory
@@ -25,10 +26,14 @@ def run_on(backend: str, program: Stage, machine: Machine) -> None:
 
 
 def c_source(program: Stage) -> str:
+    return text_of(c_lines(program))
+
+
+def c_lines(program: Stage) -> list[Line]:
     from nablam.runtime import native
 
     with _refusals():
-        return native.c_source(executable(program))
+        return native.c_lines(executable(program))
 
 
 @contextmanager

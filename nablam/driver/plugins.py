@@ -1,35 +1,45 @@
-"""A pipeline of one's own: passes from Python files, in an order from the command line."""
+"""Plugins: Python files that list passes as `PASSES`, and primitives as `PRIMITIVES`."""
 
-import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import ModuleType
+from typing import NamedTuple, TypeVar
 
-from nablam.driver import FaultyPass, Misuse, explain
-from nablam.lang.core import Program
-from nablam.lang.diagnostics import CompilerBug, Error
-from nablam.lang.infer.typed import Typed
+from nablam.driver import Misuse, explain
+from nablam.driver.primitives import checked_primitive
 from nablam.lang.parse.sources import read_text
-from nablam.lang.parse.syntax import Tree
-from nablam.passes.pipeline import PIPELINE, REMOVED_BY, Options, Pass, Step, check_step, missing_pass, stages
+from nablam.lang.primitives import PRIMITIVES, Primitive
+from nablam.passes.pipeline import PIPELINE, REMOVED_BY, Pass
+
+T = TypeVar("T")
 
 
-def load(files: Sequence[str]) -> list[Pass]:
-    """What the files list as `PASSES`."""
+class Plugins(NamedTuple):
+    """`files` are the plugins, and `imported` the files of the modules that loading them brought in."""
+
+    files: Sequence[str] = ()
+    passes: Sequence[Pass] = ()
+    primitives: Sequence[Primitive] = ()
+    imported: Sequence[str] = ()
+
+
+def load_plugins(files: Sequence[str]) -> Plugins:
     passes: list[Pass] = []
+    primitives: list[Primitive] = []
+    before = set(sys.modules)
     for file in files:
-        listed = getattr(_execute(file), "PASSES", None)
-        if not (isinstance(listed, list | tuple) and listed and all(isinstance(each, Pass) for each in listed)):
-            raise Misuse(f'{file} must list its passes, as in PASSES = [Pass("name", lambda program, options: ...)]')
-        for each in listed:
-            if not (isinstance(each.name, str) and each.name.replace("-", "_").isidentifier()):
-                raise Misuse(f"{file}: the name of a pass is one word, which {each.name!r} is not")
-            if each.name in ("parse", "final", "c", *[other.name for other in (*PIPELINE, *passes)]):
-                raise Misuse(f"{file}: there is a stage `{each.name}` already")
-            if not {*each.needs, *each.absent} <= REMOVED_BY.keys():
-                raise Misuse(f"{file}: `needs` and `absent` of `{each.name}` are tuples of {list(REMOVED_BY)}")
+        module = _execute(file)
+        own_passes, own_primitives = _listed(module, "PASSES", Pass), _listed(module, "PRIMITIVES", Primitive)
+        if not (own_passes or own_primitives):
+            example = 'PASSES = [Pass("name", lambda program, options: ...)]'
+            raise Misuse(f"{file} must list its passes, as in {example}, or its PRIMITIVES")
+        for each in own_passes:
+            _check_pass(file, each, passes)
             passes.append(each)
-    return passes
+        for row in own_primitives:
+            primitives.append(checked_primitive(file, row, primitives))
+    imported = [getattr(sys.modules[name], "__file__", None) for name in sorted(sys.modules.keys() - before)]
+    return Plugins(files, passes, primitives, list(filter(None, imported)))
 
 
 def _execute(file: str) -> ModuleType:
@@ -44,50 +54,30 @@ def _execute(file: str) -> ModuleType:
     return module
 
 
-def own_stages(
-    typed: Typed, options: Options, names: Sequence[str] | None, files: Sequence[str], inner: bool
-) -> Iterator[Step]:
-    """The passes named, or without names the usual ones and then those of the files. Each result is checked."""
-    passes = load(files)
-    if names is None:
-        for step in stages(typed, options, steps=inner):
-            yield step
-    else:
-        known = {each.name: each for each in (*PIPELINE, *passes)}
-        for name in names:
-            if name not in known:
-                raise Misuse(f"there is no pass `{name}`; the passes are {', '.join(known)}")
-        last = [name for name in ("oneref", "store") if options.pure and name not in names]
-        passes = [known[name] for name in (*names, *last)]
-        yield (step := Step("parse", typed))
-    steps = stages(step.program, options, passes)
-    next(steps)  # The program that it starts from.
-    for each in passes:
-        _check_order(each, step)
-        step = _checked(each, steps, files)
-        yield step
+def _listed(module: ModuleType, name: str, kind: type[T]) -> Sequence[T]:
+    listed = getattr(module, name, ())
+    if listed is PRIMITIVES:  # The plugin has imported the table.
+        return ()
+    if not (isinstance(listed, list | tuple) and all(isinstance(each, kind) for each in listed)):
+        raise Misuse(f"{module.__file__} must list its {name.lower()}, as in {name} = [{kind.__name__}(...)]")
+    return listed
 
 
-def _check_order(next_pass: Pass, step: Step) -> None:
-    if missing := missing_pass(next_pass, step.program):
-        raise Misuse(f"the pass `{missing}` is missing: `{next_pass.name}` cannot take what `{step.name}` leaves")
-    if not isinstance(step.program, next_pass.takes):
-        limit = "mono" if next_pass.takes is Typed else "anf"
-        raise Misuse(f"the pass `{next_pass.name}` comes too late: it cannot follow `{limit}`")
+def _check_pass(file: str, new: Pass, earlier: Sequence[Pass]) -> None:
+    usual = [each.name for each in PIPELINE]
+    if not (isinstance(new.name, str) and new.name.replace("-", "_").isidentifier()):
+        raise Misuse(f"{file}: the name of a pass is one word, which {new.name!r} is not")
+    if new.name in ("parse", "final", "c", *[other.name for other in earlier], *_ALWAYS_TAKEN):
+        raise Misuse(f"{file}: there is a stage `{new.name}` already")
+    if not {*new.needs, *new.absent} <= REMOVED_BY.keys():
+        raise Misuse(f"{file}: `needs` and `absent` of `{new.name}` are tuples of {list(REMOVED_BY)}")
+    if new.before and new.after:
+        raise Misuse(f"{file}: `{new.name}` has both `before` and `after`; give one")
+    if (place := new.before or new.after) and place not in usual:
+        raise Misuse(
+            f"{file}: there is no pass `{place}` for `{new.name}` to stand by; the passes are {', '.join(usual)}"
+        )
 
 
-def _checked(current: Pass, steps: Iterator[Step], files: Sequence[str]) -> Step:
-    try:
-        step = next(steps)
-        due = (Program,) if current.takes is Program else (current.takes, Tree, Program)
-        if not isinstance(step.program, due):
-            raise CompilerBug(f"it gave a {type(step.program).__name__}, not a {due[0].__name__}")
-        check_step(step)
-    except (Error, MemoryError, BrokenPipeError):
-        raise
-    except CompilerBug as bug:
-        invariant = re.sub(r"^after `[^`]*`: ", "", str(bug))
-        raise FaultyPass(f"the pass `{current.name}` is faulty: {invariant}") from None
-    except Exception as failure:
-        raise FaultyPass(f"the pass `{current.name}` is faulty: {explain(failure, files)}") from None
-    return step
+# A plugin may have the name of any other pass, since it may be older than that one. Its stage then gets a number.
+_ALWAYS_TAKEN = ("mono", "derive", "anf", "cps", "lift", "defun", "simplify", "ad", "oneref", "store")

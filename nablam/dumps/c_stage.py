@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from nablam.driver.backends import C, c_source
+from nablam.driver.backends import C, c_lines
 from nablam.dumps.views import View
 from nablam.lang.show.layout import Line
 from nablam.lang.show.listing import Section
@@ -37,7 +37,7 @@ class CView(View):
         return []
 
     def lines_of(self, parts: Sequence[Section]) -> list[Line]:
-        return [Line(text) for text in c_source(self.step.program).rstrip("\n").split("\n")]
+        return c_lines(self.step.program)
 
     @cached_property
     def baseline(self) -> list[Section]:

@@ -8,10 +8,12 @@ from typing import Any
 from attrs import asdict
 
 from nablam.dumps.c_stage import CView
-from nablam.dumps.views import Selection, View
+from nablam.dumps.selection import Selection
+from nablam.dumps.views import View
 from nablam.lang import core as c
 from nablam.lang.diagnostics import Source, Span
 from nablam.lang.forms import forms
+from nablam.lang.graphs import reachable
 from nablam.lang.show.layout import text_of
 from nablam.lang.types import Type, Variant
 from nablam.passes.lift import lift_lambdas
@@ -60,13 +62,15 @@ class _Exporter:
             return None
         return {"source": self.sources[span.source], "start": span.start, "end": span.end}
 
-    def program(self, program: c.Program, only: Selection | None) -> Json:
-        functions = c.all_functions(program) if only else program.functions
-        kept = [f for f in functions if not only or only.name in (f.origin, f.name)]
+    def program(self, program: c.Program, only: Selection) -> Json:
+        functions = c.all_functions(program) if only.name else program.functions
+        kept = [f for f in functions if not only.name or only.name in (f.origin, f.name)]
+        kept = list(reachable(kept, lambda f: c.mentions(functions[f]))) if only.root else kept
+        kept = [f for f in kept if not (only.brief and f.from_library)]
         return {
             "types": [self.variant(name, variant) for name, variant in program.variants.items()],
             "functions": [self.signature(f) | {"body": self.block(functions[f])} for f in kept],
-            "main": None if only else self.block(program.main),
+            "main": None if only.name else self.block(program.main),
         }
 
     def variant(self, name: str, variant: Variant) -> Json:

@@ -1,49 +1,26 @@
 """What a dump shows of each stage: the whole program, or what became of one definition."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from nablam.driver import Misuse, heading, is_flat, notes
-from nablam.lang.diagnostics import NOWHERE, Source, Span
+from nablam.dumps.selection import Selection, bound, defined
+from nablam.lang.diagnostics import NOWHERE, Source
 from nablam.lang.infer.typed import Typed
 from nablam.lang.parse import syntax as s
 from nablam.lang.show.layout import Line
-from nablam.lang.show.listing import Section, lines_of, sections
+from nablam.lang.show.listing import Section, sections
 from nablam.passes.pipeline import Step
-
-
-@frozen
-class Selection:
-    """A name, and where the user defines it at the top level, if anywhere."""
-
-    name: str
-    places: tuple[Span, ...]
-
-    def covers(self, span: Span) -> bool:
-        return any(span.source is place.source and place.start <= span.start < place.end for place in self.places)
-
-    def owns(self, section: Section) -> bool:
-        return self.name in section.origins or self.name in _defined(section.item)
-
-    def lines(self, parts: Sequence[Section]) -> list[Line]:
-        """Its functions and the closure types that they are in. Once they are inlined, the code that took them in."""
-        touched = [part for part in parts if any(self.covers(at) for line in part.lines for at in line.spans)]
-        if any(map(self.owns, parts)):
-            types = {part.item for part in touched if isinstance(part.item, s.TypeGroup)}
-            return lines_of(part for part in parts if self.owns(part) or part.item in types)
-        if touched:
-            return [Line(f"(* `{self.name}` is now part of the code below *)"), Line(""), *lines_of(touched)]
-        return [Line(f"(* nothing at this stage comes from `{self.name}` *)")]
 
 
 @frozen(slots=False)
 class View:
     step: Step
     written: Sequence[s.Item] = ()
-    only: Selection | None = None
+    only: Selection = field(factory=Selection)
 
     @property
     def name(self) -> str:
@@ -76,18 +53,18 @@ class View:
         return _with_types_placed(sections(self.step.program), self.written) if is_flat(self.step) else self.sections
 
     def lines_of(self, parts: Sequence[Section]) -> list[Line]:
-        return self.only.lines(parts) if self.only else lines_of(parts)
+        return self.only.lines(parts)
 
 
-def views_of(typed: Typed, steps: Iterable[Step], name: str | None = None) -> Iterable[View]:
-    """Each stage, whole or cut down to the definition `name`, which may also be one that a pass has made."""
-    if name is None:
-        return (View(step, typed.written) for step in steps)
+def views_of(typed: Typed, steps: Iterable[Step], only: Selection) -> Iterable[View]:
+    """Each stage, whole or cut down. The name of a selection may also be one that a pass has made."""
+    if not (name := only.name):
+        return (View(step, typed.written, only) for step in steps)
     bindings = [binding for item in typed.written if isinstance(item, s.Let) for binding in item.bindings]
-    only = Selection(name, tuple(binding.span for binding in bindings if name in _bound(binding)))
+    only = evolve(only, places=tuple(binding.span for binding in bindings if name in bound(binding)))
     views = [View(step, typed.written, only) for step in steps]
     if not only.places and not any(only.owns(part) for view in reversed(views) for part in view.sections):
-        names = {each for view in views for part in view.sections for each in _defined(part.item)}
+        names = {each for view in views for part in view.sections for each in defined(part.item)}
         guess = "".join(f"; did you mean `{close}`?" for close in get_close_matches(name, sorted(names), 1))
         raise Misuse(f"no stage defines `{name}` at the top level{guess}")
     return views
@@ -114,12 +91,3 @@ def _with_types_placed(sections: Sequence[Section], written: Sequence[s.Item]) -
 
 def user_sources(typed: Typed) -> list[Source]:
     return list(dict.fromkeys(item.span.source for item in typed.written if not item.span.source.builtin))
-
-
-def _bound(binding: s.Binding) -> list[str]:
-    return [node.name for node in s.descendants(binding.pattern) if isinstance(node, s.Name)]
-
-
-def _defined(item: s.Item) -> Iterator[str]:
-    for binding in item.bindings if isinstance(item, s.Let) else ():
-        yield from _bound(binding)

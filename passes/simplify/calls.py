@@ -15,9 +15,9 @@ class Calls:
         self.chain: tuple[Span, ...] = ()
 
     @contextmanager
-    def through(self, call: Span) -> Iterator[None]:
+    def through(self, call: Span, shown: bool) -> Iterator[None]:
         """`call` has its own calls already."""
-        outer, self.chain = self.chain, (Span(*call[:3]), *call.calls)
+        outer, self.chain = self.chain, (Span(*call[:3]), *call.calls) if shown else call.calls
         yield
         self.chain = outer
 

@@ -19,6 +19,7 @@ from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.nouns import noun
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
+from nablam.lang.tracing import is_traced
 from nablam.lang.types import UNIT, Type
 from nablam.passes.simplify import branches
 from nablam.passes.simplify.calls import Calls
@@ -37,9 +38,7 @@ def inline_and_fold(program: Program, nameless: Collection[Function] = (), kept:
     """The `nameless` functions are inlined at their only call whatever their size. Those called `kept` never are."""
     graph, calls = c.call_graph(program.functions), Counter(c.mentions(*program.bodies))
     closed_over = {b.operator.function for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
-    staying = {
-        function for function in graph if is_message(function) or (kept and kept in (function.name, function.origin))
-    }
+    staying = {function for function in graph if is_message(function) or is_traced(function, kept)}
     called_once = {
         function: body
         for function, body in program.functions.items()
@@ -127,7 +126,8 @@ class Inliner(Rewriter):
                 if not origin:
                     self.names |= (local := local_names(body, [self.word(argument) for argument in arguments]))
                     self.borrowed.update(local.keys() - {body.result} if name else local)
-                with self.calls.through(self.span):
+                # The case of an `apply` has the place of the function that it calls, and is no call of the user's.
+                with self.calls.through(self.span, shown=not origin or binding.span[:3] != function.span[:3]):
                     return self.splice(body, arguments, name)
             case c.If():
                 return branches.conditional(self, binding, name)

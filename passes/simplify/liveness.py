@@ -1,12 +1,13 @@
 """Liveness: what an effect or the program's result depends on. It is reachability in the graph of what needs what."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program
 from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.primitives import PRIMITIVES, Effect
+from nablam.lang.tracing import is_traced
 from nablam.lang.types import UNIT
 
 MODEST_SIZE = 2**16  # An array of this size, or of another's, is taken to fit in memory.
@@ -28,10 +29,10 @@ def may_fail(binding: Binding, made: Mapping[Atom, Binding]) -> bool:
     return False
 
 
-def _essential(program: Program, made: Mapping[Atom, Binding]) -> list[Binding]:
+def _essential(program: Program, made: Mapping[Atom, Binding], watched: Sequence[Function]) -> list[Binding]:
     """The bindings that must run even if unused: those that write, may fail, or may not end."""
     found: list[Binding] = []
-    impure: set[Function] = set()
+    impure = set(watched)
 
     def must_run(binding: Binding) -> bool:
         match binding.operator:
@@ -61,7 +62,7 @@ class Liveness:
     """`live` has each binding that must run, and each variable whose value is needed.
 
     It has a function whose result is needed, and (type, tag, position) for a capture of a closure that is read.
-    The functions called `kept` lose neither a parameter nor their result.
+    The functions called `kept` lose no call, parameter or result.
     """
 
     def __init__(self, program: Program, kept: str) -> None:
@@ -74,9 +75,10 @@ class Liveness:
             self.need(body.result, given=function)
             for callee, _ in c.tail_calls(body):
                 self.need(function, given=callee)  # A call that must drop a result is no tail call.
-            if kept and kept in (function.name, function.origin):
-                self.pending += [function, *body.parameters]
-        for binding in _essential(program, self.made):
+        watched = [function for function in program.functions if is_traced(function, kept)]
+        for function in watched:
+            self.pending += [function, *[p for p in program.functions[function].parameters if p.type != UNIT]]
+        for binding in _essential(program, self.made, watched):
             cell = self.made.get(binding.arguments[0]) if binding.operator == c.Prim(":=") else None
             if cell and cell.operator == c.Prim("ref"):
                 self.need(binding, given=cell.target)  # A write is dead if the cell has no other use.

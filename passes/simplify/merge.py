@@ -13,6 +13,7 @@ from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.graphs import components, reaching
 from nablam.lang.rewrite import Rewriter
+from nablam.lang.tracing import is_traced
 from nablam.lang.types import FLOAT, Type, Variant, substitute
 from nablam.passes.simplify.liveness import may_fail
 from nablam.passes.simplify.rename import renamed
@@ -52,7 +53,9 @@ def _merge_functions(program: Program, has_place: Callable[[Binding], bool], kep
     copies: dict[Function, list[Function]] = {}
     for group in components(c.call_graph(program.functions)):
         callees.update({function: position for position, function in enumerate(group)})
-        key = [(fingerprint(program.functions[f], has_place, callees), f.origin, f.name == kept) for f in group]
+        key = [
+            (fingerprint(program.functions[f], has_place, callees), f.origin, is_traced(f, kept) and f) for f in group
+        ]
         for function, first in zip(group, firsts.setdefault(tuple(key), group), strict=True):
             callees[function] = first
             copies.setdefault(first, []).append(function)

@@ -1,8 +1,11 @@
+import math
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 
 def defined(text):
@@ -65,3 +68,38 @@ def test_the_steps_of_ad_have_their_active_floats_marked(command):
     marked = set(re.findall(r"•(\w+)", command("dump", "steps.nab", "--after", "ad/vjp/copy").out))
     assert "w" in marked and "n" not in marked
     assert command("verify", "steps.nab", "--steps").out.splitlines() == [f"{name}: ok" for name in names]
+
+
+UNUSED = "let f x = x * sin x\nlet df = grad f\nlet loss (w, b) = let r = w * 2.0 + b in r * r\nlet () = print 1\n"
+
+
+def shown(command, *words):
+    Path("unused.nab").write_text(UNUSED)
+    status, out, err = command("dump", "unused.nab", "--after", "final", *words)
+    assert (status, err) == (0, "")
+    return out
+
+
+def test_only_shows_a_derivative_that_nothing_calls(command):
+    Path("shown.nab").write_text(shown(command, "--only", "df") + "let () = print (df 2.0)")
+    assert float(command("shown.nab").out) == pytest.approx(math.sin(2) + 2 * math.cos(2))
+
+
+@pytest.mark.parametrize(
+    ("expression", "use", "printed"),
+    [("grad loss", "grad_loss (1.0, 1.0)", "(12.0, 6.0)"), ("f 0.0 + 1.0", "f_expression ()", "1.0")],
+)
+def test_an_expression_is_shown_with_what_it_needs(command, expression, use, printed):
+    Path("shown.nab").write_text(f"{shown(command, '--expr', expression)}let () = print ({use})")
+    assert command("shown.nab").out == f"{printed}\n"
+
+
+def test_a_faulty_expression_is_located(command):
+    status, _, err = command("dump", "layers.nab", "--expr", "grad lose")
+    assert status == 1 and err.startswith("<expr>:1:6:")
+
+
+def test_brief_leaves_out_library_code(command):
+    whole, brief = (defined(command("dump", "layers.nab", "--after", "defun", *more).out) for more in ([], ["--brief"]))
+    assert {"grad_2", "loss", "scale", "scale_closure"} <= set(whole)
+    assert {"loss", "scale", "scale_closure"} <= set(brief) and not any("grad_" in n or "fold" in n for n in brief)

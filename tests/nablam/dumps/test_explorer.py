@@ -237,6 +237,8 @@ def test_a_selection_has_the_lines_of_one_pane(explore):
 def test_c_is_linked_to_the_source_and_not_compared(helpers):
     page = helpers("--backend", "c")
     assert page.locator("#diff .added, #diff .removed").count() == 0
+    page.locator("#source .line").nth(2).click()
+    assert any("n + n" in line for line in side(page, 2, ".lit"))
 
 
 def test_a_lit_line_still_shows_whether_it_was_added_or_removed(explore):
