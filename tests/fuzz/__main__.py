@@ -13,8 +13,9 @@ import click
 from nablam import driver
 from nablam.lang.diagnostics import Error
 from nablam.lang.show.listing import show_program
-from tests.fuzz.checks import Fault, Unfit, carried, draw_checks, read, run
-from tests.fuzz.programs import INEXACT, generate
+from tests.fuzz.checks import Fault, Unfit, carried, draw, read, run
+from tests.fuzz.derivatives import INEXACT
+from tests.fuzz.programs import generate
 from tests.fuzz.terms import shrink
 
 SHRINKING_SECONDS = 40
@@ -52,8 +53,8 @@ def keep(path, check, program, fault, shrinks):
 def check_seeds(seeds, folder):
     counts, kinds = Counter(), Counter()
     for seed in seeds:
-        program = generate(random := Random(seed))
-        for number, check in enumerate(draw_checks(random)):
+        program, checks = draw(seed)
+        for number, check in enumerate(checks):
             try:
                 verdict = check(program)
             except Unfit as why:

@@ -5,6 +5,7 @@ import re
 import signal
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from random import Random
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -15,7 +16,9 @@ from nablam.lang.diagnostics import Error, Source
 from nablam.lang.infer.typed import check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, check_step, stages
-from tests.fuzz.programs import INEXACT
+from tests.fuzz.derivatives import INEXACT
+from tests.fuzz.ocaml import OCAML, run_in_ocaml
+from tests.fuzz.programs import generate
 
 _FLOAT = re.compile(r"\(?(-?(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|inf|nan))\)?")
 DEPTH, LARGEST, STEP = 10_000, 1e5, 1e-5
@@ -107,10 +110,15 @@ class Stages(NamedTuple):
     reparse: bool = False
     every: bool = True
     lowered: tuple[str, ...] = ()
+    fast_math: bool = False
 
     def __str__(self):
         flags = ["--pure"] * self.pure + ["--backend c"] * (self.backend == C) + ["(dumps read back)"] * self.reparse
-        flags += ["(last stage)"] * (not self.every) + [f"({name} = 1)" for name in self.lowered]
+        flags += (
+            ["--fast-math"] * self.fast_math
+            + ["(last stage)"] * (not self.every)
+            + [f"({name} = 1)" for name in self.lowered]
+        )
         return " ".join(["--ad", self.ad, *flags])
 
     def __call__(self, program):
@@ -136,7 +144,7 @@ class Stages(NamedTuple):
                 for threshold in self.lowered:
                     module, constant = threshold.rsplit(".", 1)
                     patches.enter_context(patch.object(import_module(f"nablam.{module}"), constant, 1))
-                for step in stages(typed, Options(ad=self.ad, pure=self.pure)):
+                for step in stages(typed, Options(ad=self.ad, pure=self.pure, fast_math=self.fast_math)):
                     name = step.name
                     if not self.every:
                         continue
@@ -157,6 +165,8 @@ class Stages(NamedTuple):
         except Error as error:
             if error.kind == "derivative" and self.ad not in ("auto", "tower") and "--ad tower" in str(error):
                 return "needs tower"
+            if self.ad == "cps" and "keeps no tape" in error.message:
+                return "needs a tape"
             if "answer type" in error.message:  # A closure that shifts has left its `reset`.
                 return "another answer"
             raise Fault(f"{error.kind} error after {name.split('.')[0]}", error.message) from error
@@ -201,18 +211,34 @@ class Calculus:
         return AGREES
 
 
-def draw_checks(random, native=True):
-    """Compiling is dear, so a program gets one strategy, most often the default, and now and then something more."""
-    ad = random.choice([*STRATEGIES, "auto", "auto", "auto"])
-    extra = random.choice([{}] * 57 + [{"pure": True}] * 2 + [{"backend": C} if native else {}])
+class InOCaml:
+    """The reference prints what OCaml prints, and fails where that does."""
+
+    def __str__(self):
+        return "--until mono (OCaml)"
+
+    def __call__(self, program):
+        if not OCAML:
+            raise Unfit("no ocaml")
+        got, (printed, failed) = reference(read(program.show())), run_in_ocaml(program.show())
+        if bool(got.error) != failed or not close(floats(got.output), floats(printed), 1e-9):
+            raise Fault("OCaml differs", f"it prints {printed!r}{' and fails' * failed}, and the reference gives {got}")
+        return AGREES
+
+
+def draw(seed, native=True):
+    """A program and its checks. Compiling is dear, so it gets one strategy, and now and then something more."""
+    random = Random(seed)
+    plain = random.randrange(8) == 0
+    program, ad = generate(random, plain), random.choice([*STRATEGIES, "auto", "auto", "auto"])
+    in_c = [{"backend": C}, {"backend": C, "fast_math": True}] if native else [{}] * 2
+    extra = random.choice([{}] * 23 + [{"pure": True}] + in_c * 3)
     every = random.randrange(10) == 0
-    reparse = every and not extra and random.randrange(20) == 0
-    odds = {"passes": 1 / 20, "runtime": 1 / 2 if "backend" in extra else 0}
+    reparse = every and not extra and random.randrange(5) == 0
+    odds = {"passes": 1 / 20, "runtime": 1 / 4 if "backend" in extra else 0}
     lowered = tuple(name for name in THRESHOLDS if random.random() < odds[name.split(".")[0]])
-    return [
-        Stages(ad, every=every, reparse=reparse, lowered=lowered, **extra),
-        *[Calculus()] * (random.randrange(4) == 0),
-    ]
+    others = [InOCaml()] if plain else [Calculus()] * (random.randrange(4) == 0)
+    return program, [Stages(ad, every=every, reparse=reparse, lowered=lowered, **extra), *others]
 
 
 def carried(program):

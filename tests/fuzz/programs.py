@@ -5,18 +5,11 @@ import re
 from attrs import evolve
 from hypothesis import strategies
 
+from tests.fuzz.arrays import Arrays
 from tests.fuzz.control import Control
-from tests.fuzz.terms import CALLS, CELLS, FLOAT, UNIT, Call, Program, Type, code
+from tests.fuzz.derivatives import INEXACT, Derivatives
+from tests.fuzz.terms import BOOL, CALLS, CELLS, FLOAT, UNIT, Call, Program, Type, code
 from tests.fuzz.values import FUNCTION, LIST, UNARY, VECTOR, Scope
-
-# A derivative that passes through such a term is, by design, not what finite differences measure.
-INEXACT = "inexact"
-
-# Each is a function of a pair and its true pullback.
-RULES = (
-    ("fun (a, b) -> a * sin b", "fun (a, b) _ dy -> (dy * sin b, dy * a * cos b)"),
-    ("fun (a, b) -> tanh (a - b)", "fun _ y dy -> let d = dy * (1.0 - y * y) in (d, - d)"),
-)
 
 LIBRARY = (
     ("dot $ $", VECTOR, VECTOR),
@@ -43,28 +36,31 @@ LIBRARY = (
 )
 
 
-def generate(random):
-    return Generator(random).program()
+def generate(random, plain=False):
+    """A `plain` program has no derivative and no continuation, so OCaml can run it."""
+    return Generator(random, plain).program()
 
 
 def programs():
     return strategies.builds(generate, strategies.randoms(note_method_calls=False))
 
 
-class Generator(Control):
+class Generator(Control, Arrays, Derivatives):
     """A form is a method that takes a type, a scope and a size."""
 
-    def __init__(self, random):
+    def __init__(self, random, plain):
         super().__init__(random)
-        self.deepest = self.pick(1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
+        self.plain, self.deepest = plain, 1 if plain else self.pick(1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
         self.opacity = self.pick(0, 0, 10, 25)
         special = [self.for_loop, self.while_loop, self.tail_recursion, self.recursion, self.mutual_recursion]
-        special += [self.alias, self.reset, self.custom_rule, self.checkpoint, self.fill, self.let, self.sequence]
+        special += [self.alias, self.array_loops, self.array_loops, self.fill, self.let, self.sequence]
         special += [self.registers, self.curried, self.library, self.library, self.local_functions, self.counted]
-        special += [self.handler, self.handler, self.handler, self.answer, self.carrying_loop]
+        special += [self.handler, self.handler, self.handler, self.carrying_loop]
+        steering = [self.reset, self.answer, self.custom_rule, self.forward_rule, self.checkpoint, self.model]
+        special += [self.comparison] * 2 if plain else steering
         favoured = [self.pick(*special) for _ in range(3)]
         self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
-        self.forms += [self.stop_gradient] * self.chance(25)
+        self.forms += [self.stop_gradient] * (self.chance(25) and not plain)
 
     def program(self):
         scope, state = Scope(), []
@@ -72,10 +68,12 @@ class Generator(Control):
             variable = self.variable(self.type(lambda each: each.has("->", *CELLS)), "s")
             state.append((variable, self.term(variable.type, scope, 0)))
             scope = scope.bind(variable)
-        modes = [self.pick("vjp", "vjp", "vjp", "vjp", "jvp", "jvp", "derivatives")]
+        modes = [self.pick("vjp", "vjp", "vjp", "vjp", "pullback", "jvp", "jvp", "derivatives")]
         if state and self.deepest < 3 and self.chance(40):
             modes.insert(self.pick(0, 1), self.pick("vjp", "jvp", "plain"))
         takes, gives = self.signature("derivatives" in modes)
+        if self.plain:
+            modes, gives = ["plain"] * len(modes), FLOAT
         size = self.random.randint(2, (7, 4, 2)[self.deepest - 1])
         handled = ("Out",) * self.chance(10)
         f = self.differentiated(takes, gives, evolve(scope, in_series="derivatives" in modes, handled=handled), size)
@@ -89,6 +87,7 @@ class Generator(Control):
     def call(self, mode, takes, gives, repeats):
         how = {
             "vjp": "vjp f {x} {d_y}",
+            "pullback": "let y, back = pullback f {x} in let first = back {d_y} in (y, first, back {d_y})",
             "jvp": "jvp f {x} {d_x}",
             "derivatives": "derivatives f {x} 3",
             "plain": "f {x}",
@@ -162,6 +161,18 @@ class Generator(Control):
     def branch(self, type_, scope, size):
         arms = [self.term(type_, scope, share) for share in self.split(size, 2)]
         return code(type_, "if $ then $ else $", self.condition(scope), *arms)
+
+    def comparison(self, type_, scope, size):
+        """Of two values of data. Rounding could break a tie, so only programs with no derivative have it."""
+        compared = self.type(lambda each: each.is_data)
+        test = code(
+            BOOL,
+            self.pick("$ < $", "$ = $", "$ >= $", "compare $ $ > 0"),
+            *[self.term(compared, scope, 0) for _ in "ab"],
+        )
+        return code(
+            type_, "if $ then $ else $", test, *[self.term(type_, scope, share) for share in self.split(size, 2)]
+        )
 
     def library(self, type_, scope, size):
         if type_ != FLOAT:
@@ -298,101 +309,3 @@ class Generator(Control):
         element = self.term(a.type.parts[0], scope.bind(a).counting(i), first).tagged("for", "array write")
         text = f"let {a.text} = $ in for {i} = 0 to Array.length {a.text} - 1 do {a.text}.({i}) <- $ done; $"
         return code(type_, text, self.term(a.type, scope, 0), element, self.using(a, type_, scope, second))
-
-    # Derivatives, and control over them.
-
-    def differentiated(self, takes, gives, scope, size):
-        """A function for a derivative call. It has the calls inside it that the program's depth asks for."""
-        x, inside = self.variable(takes, "x"), evolve(scope, depth=scope.depth + 1, answer=None)
-        if inside.depth < self.deepest:
-            d, (first, second) = self.variable(FLOAT, "d"), self.split(size, 2)
-            inner = self.derivative(FLOAT, inside.bind(x), first)
-            body = code(gives, f"let {d.text} = $ in $", inner, self.using(d, gives, inside.bind(x), second))
-        else:
-            body = self.using(x, gives, inside, size) if self.chance(40) else self.term(gives, inside.bind(x), size)
-        buffers = [variable for variable, _ in scope.variables if variable.type.offers(UNIT)]
-        if buffers and self.chance(70):
-            # What an earlier call left in the buffer is read before the write, and what this call puts there after it.
-            buffer = self.pick(*buffers)
-            write = self.take(buffer, UNIT, inside.bind(x), self.pick(0, 1), "captured buffer")
-            if gives == FLOAT and buffer.type.offers(FLOAT) and self.chance(70):
-                before, after = [self.take(buffer, FLOAT, inside, -1) for _ in range(2)]
-                body = code(FLOAT, "let old = $ in $; let y = $ in y * sin old + $", before, write, body, after)
-            else:
-                body = code(gives, "let y = $ in $; y", body, write)
-        return code(Type("->", (takes, gives)), f"fun ({x.text} : {takes}) -> $", body)
-
-    def operand(self, type_, scope, size):
-        """The input of a derivative, rule or checkpoint. It may come whole from another, with no code in between."""
-        if size < 0 or not type_.is_fixed or self.chance(75):
-            return self.term(type_, scope, size)
-        if scope.depth and scope.depth + 1 == self.deepest and self.chance(40):
-            f, x = self.differentiated(type_, FLOAT, scope, 0), self.term(type_, scope, 0)
-            return code(type_, "grad $ $", f, x).tagged("inner vjp", f"depth {self.deepest}")
-        return self.pick(self.custom_rule, self.custom_rule, self.checkpoint)(type_, scope, size - 1)
-
-    def derivative(self, type_, scope, size):
-        functions = [variable for variable, _ in scope.variables if variable.type == FUNCTION]
-        if functions and self.chance(30):
-            text = f"{self.pick('grad', 'diff')} $ $"
-            return code(FLOAT, text, self.pick(*functions), self.term(FLOAT, scope, size)).tagged("depth 2")
-        if self.chance(8):
-            x, go, inside = (
-                self.variable(FLOAT, "x"),
-                self.name("go"),
-                evolve(scope, depth=self.deepest, answer=None),
-            )
-            text = (
-                f"let rec {go} n {x.text} = if n = 0 then $ else {x.text} * {self.pick('grad', 'diff')} ({go} (n - 1)) "
-            )
-            text += f"{x.text} in {go} {self.deepest - scope.depth} $"
-            return code(FLOAT, text, self.using(x, FLOAT, inside, size), self.term(FLOAT, scope, 0)).tagged(
-                "self-nesting"
-            )
-        mode = self.pick("vjp", "vjp", "vjp", "jvp", "jvp", "derivatives")
-        takes, gives = self.signature(mode == "derivatives" or scope.depth > 1)
-        f = self.differentiated(takes, gives, evolve(scope, in_series=scope.in_series or mode == "derivatives"), size)
-        x, features = self.operand(takes, scope, 0), (f"inner {mode}", f"depth {scope.depth + 1}")
-        if mode == "derivatives":
-            return code(FLOAT, f"(derivatives $ $ 2).({self.pick(1, 2)})", f, x).tagged(*features)
-        y, d = self.variable(gives, "y"), self.variable(takes if mode == "vjp" else gives, "d")
-        slope = self.take(d, FLOAT, scope, -1, *features)
-        result = self.mix(self.take(y, FLOAT, scope, -1), slope) if self.chance(40) else slope
-        seed = gives if mode == "vjp" else takes
-        seed = self.term(seed, scope, 0) if seed.is_fixed else code(seed, "map_floats cos at")
-        return code(FLOAT, f"let at = $ in let ({y.text}, {d.text}) = {mode} $ at $ in $", x, f, seed, result)
-
-    def checkpoint(self, type_, scope, size):
-        if not type_.is_data:
-            return self.let(type_, scope, size)
-        x, inside = self.variable(self.type(lambda each: each.is_data, 1), "x"), evolve(scope, answer=None)
-        text, argument = f"checkpoint (fun ({x.text} : {x.type}) -> $) $", self.operand(x.type, scope, min(size, 0))
-        if type_ != FLOAT or self.chance(60):
-            return code(type_, text, self.using(x, type_, inside, size).tagged("checkpoint"), argument)
-        # A second run of this one would read another value.
-        cell = self.variable(self.pick(Type("ref", (FLOAT,)), VECTOR), "c")
-        body = code(FLOAT, "$ * $", self.take(cell, FLOAT, scope, -1), self.using(x, FLOAT, inside, size))
-        call, write = code(FLOAT, text, body.tagged("checkpoint"), argument), self.write(cell, scope, 0)
-        return code(FLOAT, f"let {cell.text} = $ in let y = $ in $; y", self.term(cell.type, scope, 0), call, write)
-
-    def custom_rule(self, type_, scope, size):
-        """Half of the rules are false, though linear in `dy`: a true one would not show that it was used."""
-        if scope.in_series or not type_.is_fixed or not type_.offers(FLOAT):
-            return self.let(type_, scope, size)
-        if type_ == FLOAT and self.chance(50):
-            f, rule = self.pick(*RULES)
-            x = self.operand(Type("*", (FLOAT, FLOAT)), scope, size)
-            return code(FLOAT, f"custom_vjp ({f}) ({rule}) $", x).tagged("custom rule")
-        x, y, d_y = self.variable(self.type(lambda t: t.is_fixed, 1), "x"), self.variable(type_), self.variable(type_)
-        closed, (first, second) = Scope(depth=self.deepest, quiet=True), self.split(size, 2)
-        body = self.using(x, type_, evolve(closed, handled=scope.handled), first)
-        logs = [variable for variable, _ in scope.variables if variable.type == Type("ref", (FLOAT,))]
-        if logs and self.chance(40):
-            body = code(type_, "$ := $; $", self.pick(*logs), self.take(x, FLOAT, closed, -1), body)
-        # A rule runs later in reverse mode than in forward mode, so it must not read what may change in between.
-        inside = evolve(closed, variables=scope.only(lambda each: each.is_plain).variables).bind(x, y)
-        pulled = self.literal(
-            x.type, lambda: code(FLOAT, "$ * $", self.take(d_y, FLOAT, closed, -1), self.term(FLOAT, inside, 0))
-        )
-        text = f"custom_vjp (fun ({x.text} : {x.type}) -> $) (fun {x.text} {y.text} {d_y.text} -> $) $"
-        return code(type_, text, body, pulled, self.operand(x.type, scope, second)).tagged("custom rule", INEXACT)

@@ -11,19 +11,19 @@ from nablam.lang import core as c
 from nablam.lang.primitives import PRIMITIVES
 from nablam.passes import ad, cps, defun
 from nablam.passes.ad.activity import Activity
-from nablam.passes.ad.pullback.places import Places
+from nablam.passes.ad.pullback import places
 from nablam.passes.ad.pullback.residuals import Role
 from nablam.passes.pure import oneref
 from nablam.passes.simplify import inline
 from tests.fuzz.__main__ import fault_of, keep
-from tests.fuzz.checks import Calculus, Stages, Unfit, draw_checks
+from tests.fuzz.checks import Calculus, Stages, Unfit, draw
 from tests.fuzz.programs import generate, programs
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_seeded_program(seed):
-    program = generate(random := Random(seed))
-    for check in draw_checks(random, native=False):
+    program, checks = draw(seed, native=False)
+    for check in checks:
         try:
             check(program)
         except Unfit as why:
@@ -73,7 +73,7 @@ def recompute_every_checkpoint(patch):
 
 
 def read_overwritten_cells_again(patch):
-    patch.setattr(Places, "stable", lambda self, _, result: self.having(Role.STABLE, result))
+    patch.setattr(places, "stable", lambda writer, _, result: writer.residuals.having(Role.STABLE, result))
 
 
 def ignore_the_index(patch):

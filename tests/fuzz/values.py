@@ -13,6 +13,7 @@ BINARY = ("$ * $", "$ * $", "$ * $", "$ + $", "$ + $", "$ - $", "sin ($ * $)", "
 BINARY += (*BINARY, "hypot (2.0 + sin $) $", "(1.5 + sin $) ** cos $", "min ($ + 0.0173) $")
 VECTOR, LIST, FUNCTION = Type("array", (FLOAT,), 2), Type("list", (FLOAT,)), Type("->", (FLOAT, FLOAT))
 KINDS = ("ref", "ref", "array", "array", "array", "*", "->", "->", "list", "shape", "tree", "point", "box")
+KINDS = (*KINDS, *KINDS, "table")
 FIELDS = {"point": (("weight", FLOAT), ("part", None)), "box": (("held", None), ("turns", INT))}
 ACCESS = {
     "ref": ("!($)", "$ := $"),

@@ -1,0 +1,66 @@
+"""Chains of loops over arrays of one length, in the shapes that are fused, vectorised or stripped of their checks."""
+
+from tests.fuzz.terms import FLOAT, code
+from tests.fuzz.values import Values
+
+# Each step makes the array {new} or writes one. `$` is an item, which reads the arrays at the index i.
+STEPS = (
+    *["let {new} = [|for i < n -> $|] in"] * 4,
+    "let {new} = Array.init n (fun i -> $) in",
+    "let {new} = Array.make n 0.5 in for i = 0 to n - 1 do {new}.(i) <- $ done;",
+    "let {new} = Array.make n 0.5 in for i = n - 1 downto 1 do {new}.(i - 1) <- $ done;",
+    "let {new} = {a} in for i = 0 to n - 1 do {new}.(i) <- $ done;",
+    "let {new} = Array.copy {a} in for i = 1 to n - 1 do {new}.(i) <- 0.5 * {new}.(i - 1) + $ done;",
+    "let {new} = Array.make n 0.0 in for i = 0 to n - 1 do {new}.(i / 2) <- {new}.(i / 2) + $ done;",
+    "let {new} = if n > 2 then {a} else [|for i < n -> $|] in",
+    "let {new} = Array.map2 (fun u v -> let i = 0 in u * sin v + $) {a} {b} in",
+    "let {new} = let m = [|for i < n -> [|for j < n -> {a}.(j) * $ / float n|]|] in matvec m {b} in",
+    "let {new} = [|for j < n -> for i = 0 to n - 1 with s = 0.0 do s + {a}.(j) * $ / float n done|] in",
+    "let {new} = Array.make n 0.0 in "
+    "for i = 0 to n - 1 do for j = 0 to n - 1 do {new}.(j) <- {new}.(j) + {a}.(j) * $ / float n done done;",
+    "let {new} = let s = sum [|for i < n -> $|] in [|for i < n -> {a}.(i) * cos s|] in",
+)
+REDUCTIONS = (
+    *["for i = 0 to n - 1 with s = 0.0 do s + $ done"] * 2,
+    "for i = n - 1 downto 0 with s = 0.3 do 0.5 * s + $ done",
+    "for i = 0 to n - 1 with s = -9.0 do max s ($ + 0.01 * float i) done",
+    "let s = ref 0.0 in for i = 0 to n - 1 do if i <> 1 then s := !s + $ done; !s",
+    "let rec go i s = if i >= n then s else go (i + 1) (s + $) in go 0 0.0",
+    "sum [|for i < n -> $|]",
+    "dot {a} [|for i < n -> $|]",
+    "logsumexp (Array.append [|0.0|] [|for i < n -> $|])",
+)
+INDICES = (*["i"] * 8, "n - 1 - i", "0", "i / 2", "(i + 1) mod n", "max 0 (i - 1)")
+
+
+class Arrays(Values):
+    def array_loops(self, type_, scope, size):
+        """The length is known only at run time. Now and then an index is one too far."""
+        length = self.pick(0, 1, 2, 3, 3, 4, 5, 5, 9, 11) if scope.depth < 2 else self.pick(1, 2, 3)
+        scalars, arrays = [self.variable(FLOAT) for _ in range(2)], [self.name("a")]
+        text = (
+            f"let {scalars[0].text} = $ and {scalars[1].text} = $ in let n = Array.length Sys.argv - 1 + {length} in "
+        )
+        text += f"let {arrays[0]} = [|for i < n -> {scalars[0].text} * cos (float i)|] in "
+        children = [self.term(FLOAT, scope, share) for share in self.split(size - 1, 2)]
+
+        def item():
+            indices = (*INDICES, *["i + 1"] * self.chance(15))
+            reads = [code(FLOAT, f"{self.pick(*arrays, arrays[-1])}.({self.pick(*indices)})") for _ in range(2)]
+            other = self.pick(reads[1], reads[1], *scalars)
+            return self.pick(self.mix(reads[0], other), code(FLOAT, "$ * $", reads[0], other)).tagged("array loop")
+
+        for _ in range(self.pick(0, 1, 1, 2, 3)):
+            children.append(code(FLOAT, "sin $", item()) if self.chance(40) else item())
+            text += (
+                self.pick(*STEPS).format(a=self.pick(*arrays), b=self.pick(*arrays), new=(new := self.name("a"))) + " "
+            )
+            arrays.append(new)
+        totals = [
+            code(FLOAT, self.pick(*REDUCTIONS).format(a=self.pick(*arrays)), item()) for _ in range(self.pick(1, 1, 2))
+        ]
+        total, v = (
+            code(FLOAT, text + "$", *children, self.mix(*totals) if totals[1:] else totals[0]),
+            self.variable(FLOAT),
+        )
+        return total if type_ == FLOAT else code(type_, f"let {v.text} = $ in $", total, self.using(v, type_, scope, 0))
