@@ -1,0 +1,12 @@
+"""Optimisations of loops, on the last stages. None changes what a program prints, or where it fails.
+
+The one freedom that they take is the order in which an adjoint is summed, which no source spells out.
+
+| Pass | File | What it does |
+| `fuse` | `fuse.py`, `slots.py` | makes one loop of a loop that fills an array and one that reads it |
+| `entwine` | `entwine.py` | makes one recursion of a forward and a backward one |
+| `lanes` | `lanes.py` | marks the loops whose turns may run side by side |
+
+They ask `aliases.py` which arrays may be the same, `footprints.py` what code touches, and `sizes.py` how often
+it turns.
+"""

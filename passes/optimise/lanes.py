@@ -1,0 +1,134 @@
+"""Lanes: marks the loops whose turns may run side by side, a binding at a time, as in the lanes of a vector.
+
+Needs a first-order program, and changes no code. Of what it shares with other turns, a turn may only read what none
+writes, use its own slots, and add to sums whose partial sums nothing reads. A loop is `exact` if every sum still
+gets its terms in the order of the turns. With `--fast-math` that is not needed, and every such loop is `loose`.
+
+    for i = 0 to n - 1 do for j = 0 to m - 1 do d.(j) <- d.(j) + x.(i).(j) done done
+
+is exact in i, since a turn adds to each `d.(j)` only once.
+"""
+
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Program, Var
+from nablam.lang.effects import allocates, reads, stores_in, writes
+from nablam.lang.sums import Accumulation, accumulations, summed_states
+from nablam.passes.optimise.aliases import TooTangled
+from nablam.passes.optimise.footprints import NONE, Footprints, is_slot
+
+LARGEST = 3000  # Bindings in a turn.
+DEEPEST = 6  # Loops around one that is marked.
+
+
+def mark_lanes(program: Program, fast_math: bool) -> Program:
+    """The very same program if no loop is marked. An innermost loop gains only with `fast_math`."""
+    loops = [binding for binding in c.walk(*program.bodies) if c.is_loop(binding)]
+    if not any(fast_math or _is_nest(loop) for loop in loops):
+        return program
+    try:
+        marker = _Marker(program, fast_math)
+    except TooTangled:
+        return program
+    functions = {function: marker.block(body, 0) for function, body in program.functions.items()}
+    main = marker.block(program.main, 0)
+    if not marker.marked:
+        return program
+    lines = sorted({loop.span.line for loop in marker.marked if not loop.span.source.builtin})
+    note = f"{len(marker.marked)} loops may run their turns side by side, from the lines {', '.join(map(str, lines))}"
+    return Program(program.variants, functions, main, (note,))
+
+
+def _is_nest(loop: Binding) -> bool:
+    return any(map(c.is_loop, c.walk(*loop.blocks)))
+
+
+class _Marker:
+    def __init__(self, program: Program, fast_math: bool) -> None:
+        self.facts, self.fast_math = Footprints(program), fast_math
+        self.made, self.marked = self.facts.sizes.made, list[Binding]()
+        self.written = NONE.union(*[self.facts.aliases.sites(b.arguments[0]) for b in stores_in(*program.bodies)])
+
+    def block(self, block: Block, depth: int) -> Block:
+        return evolve(block, bindings=tuple([self.binding(b, depth) if b.blocks else b for b in block.bindings]))
+
+    def binding(self, binding: Binding, depth: int) -> Binding:
+        operator = binding.operator
+        counts_up = operator == c.Generate() or (isinstance(operator, c.Loop) and operator.step > 0)
+        if isinstance(operator, c.Loop | c.Generate) and counts_up and depth < DEEPEST and self.is_independent(binding):
+            operator = evolve(operator, lanes="loose" if self.fast_math else "exact")
+            self.marked.append(binding)
+        blocks = tuple([self.block(block, depth + c.is_loop(binding)) for block in binding.blocks])
+        return evolve(binding, operator=operator, blocks=blocks)
+
+    def is_independent(self, loop: Binding) -> bool:
+        (turn,), sites = loop.blocks, self.facts.aliases.sites
+        index, bindings = turn.parameters[0], list(c.walk(turn))
+        if len(bindings) > LARGEST or self.facts.of(loop).world or not (self.fast_math or _is_nest(loop)):
+            return False
+        if len(summed_states(turn)) < len(turn.parameters) - 1:
+            return False
+        shared, given, sums = self.facts.shared(turn), set(c.free(turn)), accumulations(turn)
+        summing = {binding for each in sums.values() for binding in (each.read, each.store)}
+        slots, strays, slots_written, stray_sums = NONE, NONE, NONE, list[Accumulation]()
+        for access in self.facts.accesses(turn.bindings):
+            own, in_slot = self.facts.own(access), is_slot(access, index) and access.arguments[0] in given
+            touched = (own.reads | own.writes | own.adds) & shared
+            if in_slot:
+                slots_written |= touched if writes(access.operator) else NONE
+                slots |= NONE if self.fast_math and access in summing else touched
+            elif access in summing:
+                stray_sums += [sums[access]] if touched and access in sums else []
+            elif (own.writes | own.adds) & shared:
+                return False
+            else:
+                strays |= touched
+        summed = [sites(each.store.arguments[0]) for each in stray_sums]
+        if slots_written & strays or any(each & (slots | strays) for each in summed):
+            return False
+        apart = sum(map(len, summed)) == len(NONE.union(*summed))
+        counters = dict(_counters(turn, ()))
+        return self.fast_math or (apart and all(self.in_order(s, index, counters[s.store]) for s in stray_sums))
+
+    def in_order(self, sum_: Accumulation, index: Var, counters: tuple[Var, ...]) -> bool:
+        """Whether a turn adds to a cell at most once, or no two turns add to the same one."""
+        array, position, _ = sum_.store.arguments
+        telling = {position, *self.indices_to(array)}
+        once = telling.issuperset(counters) and len({addend.path for addend in sum_.addends}) == len(sum_.addends)
+        return once or index in telling
+
+    def indices_to(self, array: Atom) -> Iterator[Atom]:
+        """The indices on the way to an array, back as far as another index must lead to another array."""
+        fields: list[int] = []
+        while binding := self.made.get(array):
+            array = binding.arguments[0] if binding.arguments else array
+            if isinstance(binding.operator, c.Field):
+                fields.append(binding.operator.index)
+            elif reads(binding.operator) and all(self.is_new(site, fields) for site in self.facts.aliases.sites(array)):
+                yield binding.arguments[-1]
+                fields = []
+            else:
+                return
+
+    def is_new(self, site: Var, fields: list[int]) -> bool:
+        """Whether that part of every item of an array was made for that item alone."""
+        maker = self.made.get(site)
+        if not maker or maker.operator != c.Generate() or site in self.written:
+            return False
+        own: dict[Atom, Binding] = {binding.target: binding for binding in maker.blocks[0].bindings}
+        part = own.get(maker.blocks[0].result)
+        for field in reversed(fields):
+            part = own.get(part.arguments[field]) if part and part.operator == c.MakeTuple() else None
+        return bool(part and allocates(part.operator))
+
+
+def _counters(block: Block, around: tuple[Var, ...]) -> Iterator[tuple[Binding, tuple[Var, ...]]]:
+    """Each binding with the indices of the loops around it. That of a `while` is a variable that nothing uses."""
+    for binding in block.bindings:
+        yield binding, around
+        for inner in binding.blocks:
+            own = (inner.parameters[:1] or (binding.target,)) if c.is_loop(binding) else ()
+            yield from _counters(inner, around + own)

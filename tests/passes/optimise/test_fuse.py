@@ -1,0 +1,79 @@
+"""Fusion: where it fires, where it must not, and that a program prints and fails as it did before."""
+
+import pytest
+from support import steps
+
+from nablam.cli.verify import outcome
+from nablam.lang import core as c
+from nablam.lang.effects import allocates
+
+INPUT = """
+let n = int_of_string Sys.argv.(1) and k = int_of_string Sys.argv.(2)
+let data = ref [||] ;; data := [|0.5; -1.0; 2.0; 4.0|] ;; let v = Array.sub !data 0 (max 0 n) ;; print "start" ;;
+"""
+RUNS = [(4, 0), (4, 1), (4, 2), (1, 3), (0, 0), (-1, 0)]
+
+
+def compared(text):
+    """The loops and arrays that fusion has removed. Every run must give what it gave before."""
+    stages = {step.name: step.program for step in steps(INPUT + text)}
+    names = list(stages)
+    if "fuse" not in names:
+        return 0, 0
+    before, after = stages[names[names.index("fuse") - 1]], stages["fuse"]
+    for run in RUNS:
+        old, new = (outcome(program, ["", *map(str, run)], 1000) for program in (before, after))
+        assert (new.output, str(new.error)) == (old.output, str(old.error)), run
+    tests = (c.is_loop, lambda b: allocates(b.operator) and b.target.type.arguments[0].name == "float")
+    return tuple(sum(map(test, c.walk(*before.bodies))) - sum(map(test, c.walk(*after.bodies))) for test in tests)
+
+
+@pytest.mark.parametrize(
+    ("text", "loops", "arrays"),
+    [
+        ("print (sum (Array.map exp v))", 1, 1),
+        ("print (sum (Array.map sin (Array.map2 ( * ) v (Array.map exp v))))", 3, 3),
+        ("print (sum (Array.init n (fun i -> v.(i + k))))", 1, 1),
+        ("let w = Array.map exp v in print (sum w + w.(k))", 1, 0),
+        ("print (sum (Array.map2 ( * ) (Array.map exp v) !data))", 2, 2),
+    ],
+)
+def test_a_map_goes_into_what_reads_it(text, loops, arrays):
+    assert compared(text) == (loops, arrays)
+
+
+def test_the_gradient_of_a_sum_makes_only_its_result():
+    text = "let f v = 0.5 * sum (Array.map (fun x -> sin x * x) v) ;; print (grad f v).(k)"
+    assert compared(text)[0] >= 2
+    bodies = steps(INPUT + text)[-1].program.bodies
+    made = [b.target.name for b in c.walk(*bodies) if allocates(b.operator) and b.arguments]
+    assert len([name for name in made if name not in ("data", "v")]) <= 2, made  # With the literal of the input.
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        # The second loop reads another turn's item, or needs the whole of the first.
+        "let w = Array.map exp v in print (Array.mapi (fun i x -> x + w.(n - 1 - i)) w).(k)",
+        # Either may fail, and the first must be the one that does.
+        "let w = Array.init n (fun i -> v.(i + k)) in print (Array.mapi (fun i x -> x + v.(i - 1)) w).(0)",
+        # Both print, or the second writes what the first reads.
+        "let w = Array.map (fun x -> print x; x) v in Array.iter print w",
+        "let w = Array.init n (fun i -> v.(0) + v.(i)) in Array.iteri (fun i x -> v.(i) <- x) w; print v.(k)",
+        # The same, through another name for the array.
+        "let u = if k > 0 then v else Array.make n 1.0 in print k;"
+        "let w = Array.init n (fun i -> u.(0)) in Array.iteri (fun i x -> v.(i) <- x + 1.0) w; print v.(k)",
+        # Something between them writes what the first has read, and the second reads.
+        "let w = Array.map exp v in v.(k) <- 9.0; print (Array.map2 (+) w v).(k)",
+        # A user's loop that counts down keeps its order.
+        "let w = Array.map exp v and s = ref 0.0 in for i = n - 1 downto 0 do s := !s + w.(i) done; print !s",
+    ],
+)
+def test_loops_that_must_stay_apart(text):
+    assert compared(text)[0] == 0
+
+
+def test_a_backward_pass_waits_for_an_adjoint_that_needs_the_sum():
+    text = "let f v = let s = sum (Array.map sin v) in s * s ;; print (grad f v).(k)"
+    compared(text)
+    assert outcome(steps(INPUT + text)[-1].program, ["", "1", "0"], 9).output.split()[1][:12] == "0.8414709848"
