@@ -4,14 +4,17 @@ import ctypes
 import hashlib
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+LARGEST_CACHE = 2**27  # Bytes.
 _HERE = Path(__file__).parent
 # Ints wrap, and floats stay exact to the bit: nothing is fused or reordered. Only errno and traps are given up.
 FLAGS = (
@@ -39,6 +42,9 @@ def load(source: str) -> ctypes.CDLL:
     flags: tuple[str, ...] = CLANG_FLAGS if "#define __clang__" in macros else GCC_FLAGS
     if "#define __GNUC__ 12\n" in macros and "#define __AVX2__" in macros:
         flags += GCC_12_FLAGS
+    libraries: tuple[str, ...] = ("-lm", "-pthread")
+    if "#define __x86_64__" in macros and _has_libmvec():
+        flags, libraries = (*flags, "-DHAS_LIBMVEC"), ("-l:libmvec.so.1", *libraries)
     texts = [path.read_text(encoding="utf-8") for path in sorted(_HERE.glob("*.[ch]"))]
     setting = _digest("\0".join([repr((os.environ.get("CC"), FLAGS, flags)), macros, *texts]).encode())
 
@@ -48,7 +54,7 @@ def load(source: str) -> ctypes.CDLL:
     def build_program(cache: Path, built: Path) -> None:
         built.with_suffix(".c").write_text(source, encoding="ascii")
         files = str(built.with_suffix(".c")), str(_cached(cache / setting, ".o", build_runtime))
-        compiler("-shared", f"-I{_HERE}", "-o", str(built), *files, "-lm", "-pthread", flags=flags)
+        compiler("-shared", f"-I{_HERE}", "-o", str(built), *files, *libraries, flags=flags)
 
     def loaded(cache: Path) -> ctypes.CDLL:
         folder = cache / _digest((setting + source).encode())
@@ -64,6 +70,14 @@ def load(source: str) -> ctypes.CDLL:
             raise CompilerUnavailable(f"the compiled program cannot be stored or loaded: {failure}") from None
 
 
+def _has_libmvec() -> bool:
+    """glibc has had vector forms of all the functions in lanes.h since 2.35."""
+    try:
+        return hasattr(ctypes.CDLL("libmvec.so.1"), "_ZGVbN2v_tanh")
+    except OSError:
+        return False
+
+
 def _cached(folder: Path, suffix: str, build: Callable[[Path], None]) -> Path:
     """A file is named after its contents, since loading a damaged one could crash the process.
 
@@ -71,12 +85,25 @@ def _cached(folder: Path, suffix: str, build: Callable[[Path], None]) -> Path:
     """
     for path in folder.glob("*" + suffix):
         if path.stem == _digest(path.read_bytes()):
+            with suppress(OSError):
+                os.utime(folder)
             return path
         path.unlink()
     folder.mkdir(parents=True, exist_ok=True)
+    _evict(folder.parent)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         build(built := Path(scratch, "program" + suffix))
         return built.replace(folder / (_digest(built.read_bytes()) + suffix))
+
+
+def _evict(cache: Path) -> None:
+    """Keep the builds that were used last. Another run may be at the same job."""
+    with suppress(OSError):
+        room = LARGEST_CACHE
+        for folder in sorted(cache.iterdir(), key=lambda folder: -folder.stat().st_mtime):
+            room -= sum(path.stat().st_size for path in folder.glob("*.*o"))
+            if room < 0:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _digest(data: bytes) -> str:

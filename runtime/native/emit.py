@@ -19,9 +19,11 @@ from nablam.lang.effects import never_returns
 from nablam.lang.forms import forms
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.show.layout import Line
-from nablam.lang.types import UNIT
+from nablam.lang.types import UNIT, Type
 from nablam.runtime.native.bounds import Hoisting, Term
-from nablam.runtime.native.layout import Layout, declare, identifier
+from nablam.runtime.native.lanes.costs import chosen_plans
+from nablam.runtime.native.lanes.emit import in_lanes
+from nablam.runtime.native.layout import declare, identifier
 from nablam.runtime.native.operations import Operations
 from nablam.runtime.native.ownership import Owners
 from nablam.runtime.native.records import as_tuples
@@ -37,22 +39,40 @@ class NotFirstOrder(Exception):
 
 
 class Translation(NamedTuple):
-    """`places` are the bindings that the C refers to by number, when it fails or needs the interpreter."""
+    """All that a run needs, and fit to be pickled.
 
-    lines: list[Line]
+    `places` are the bindings that the C refers to by number, when it fails or needs the interpreter. They are those
+    of `program`, which is the given one as the back end has rewritten it. `shapes` numbers the types of arrays.
+    """
+
+    source: str
     places: list[Binding]
-    layout: Layout
+    shapes: dict[Type, int]
     recursive: bool
-
-    @property
-    def source(self) -> str:
-        return "".join([line.text + "\n" for line in self.lines])
+    program: Program
 
 
 def translate(program: Program, counting: bool = False, trap_nan: bool = False) -> Translation:
+    done = _emitted(program, counting, trap_nan)
+    shapes = {type_: number for number, (type_, _) in enumerate(done.layout.shapes)}
+    source, recursive = (
+        "".join([line.text + "\n" for line in done.lines]),
+        done.ownership.recursive - done.ownership.jumps,
+    )
+    return Translation(source, done.places, shapes, bool(recursive), done.layout.program)
+
+
+def c_lines(program: Program) -> list[Line]:
+    """The program as C, each line with the place in the source that it comes from."""
+    return _emitted(program, False, False).lines
+
+
+def _emitted(program: Program, counting: bool, trap_nan: bool) -> "_Emitter":
     if left := sorted(forms(program) & {"marker", "shift", "local function", "function value", "derivative"}):
         raise NotFirstOrder(f"the C back end runs only the last stage, and this one still has a {left[0]}")
-    return _Emitter(program, counting, trap_nan).translate()
+    emitter = _Emitter(program, counting, trap_nan)
+    emitter.write()
+    return emitter
 
 
 class _Emitter(Operations):
@@ -63,14 +83,17 @@ class _Emitter(Operations):
         super().__init__(program, counting, trap_nan)
         # The prefix keeps a function of the user's from standing in for one that the C compiler calls, like memcpy.
         self.functions = {function: self.names.fresh("nab_" + identifier(function.name)) for function in self.bodies}
+        self.plans = {} if counting or trap_nan else chosen_plans(*[b for b in self.bodies.values() if not sprawls(b)])
         self.nesting, self.labels = Nesting(), 0
         self.alone = False  # Whether the function at hand jumps only to itself.
 
-    def translate(self) -> Translation:
+    def write(self) -> None:
         ownership = self.ownership
         calls = [b for b in c.walk(*self.bodies.values()) if b not in ownership.jumps]
         called = {self.main, *[b.operator.function for b in calls if isinstance(b.operator, c.Call)]}
-        self.plain('#include "nablam.h"', "", *self.layout.declarations(), "")
+        self.plain(
+            '#include "nablam.h"', *['#include "lanes.h"'] * bool(self.plans), "", *self.layout.declarations(), ""
+        )
         for function in [function for function in self.bodies if function in called]:
             self.line(self.head(function, [self.layout.c_types[type_] for type_ in function.parameters]) + ";")
         sprawling = [group for group in ownership.groups if sprawls(*[self.bodies[f] for f in group])]
@@ -80,7 +103,6 @@ class _Emitter(Operations):
             with self.names.scope():
                 self.group(group, [function for function in group if function in called])
         self.plain("", f"void program(Run *run, Int room) {{ {self.functions[self.main]}(run, room); }}")
-        return Translation(self.lines, self.places, self.layout, bool(ownership.recursive - ownership.jumps))
 
     def plain(self, *lines: str) -> None:
         self.span = NOWHERE
@@ -111,12 +133,12 @@ class _Emitter(Operations):
                 with self.braces(f"if (entry == {number})"):
                     for i, parameter in enumerate(self.bodies[function].parameters):
                         pointer = declare(self.layout.c_types[parameter.type], "*")
-                        self.line(f"{self.text(parameter)} = *({pointer})arguments[{i}];")
+                        self.line(f"{self.codes[parameter].text} = *({pointer})arguments[{i}];")
                     self.line(f"goto {self.functions[function]};")
             for function in sorted(group, key=lambda function: function is not first):
                 self.function(function)
         for number, function in enumerate(entries if shared else ()):
-            addresses = ", ".join("&" + self.text(parameter) for parameter in self.bodies[function].parameters)
+            addresses = ", ".join("&" + self.codes[parameter].text for parameter in self.bodies[function].parameters)
             with self.braces(self.head(function, declared[function])):
                 self.line(f"return {shared}(run, room, {number}, (void *[]){{{addresses}}});")
 
@@ -266,38 +288,60 @@ class _Emitter(Operations):
     def loop(self, binding: Binding, dying: Owners) -> None:
         """Between turns the target holds the states, and their counts."""
         (body,), target = binding.blocks, binding.target
-        index, *states = body.parameters
+        states = body.parameters[1:]
         if states:
             initial = ", ".join(self.take(binding.arguments[2:], dying, c.free(body)))
             initial = initial if len(states) == 1 else f"{{{initial}}}"
             self.line(f"{self.declare(target, states[0].name if len(states) == 1 else 'states')} = {initial};")
         elif isinstance(binding.operator, c.Generate):
             self.new_array(binding, self.text(binding.arguments[0]))
-        hoisting = Hoisting(binding, self.ownership)
+        ends = [self.text(argument) for argument in binding.arguments[:2]]
+        if binding in self.plans:
+            self.side_by_side(binding, *(ends if isinstance(binding.operator, c.Loop) else ("0", f"{ends[0]} - 1")))
+        else:
+            self.turns(binding, ends)
+
+    def side_by_side(self, loop: Binding, first: str, last: str) -> None:
+        """Where the vector code leaves, the plain loop takes some turns, and twice as many the next time."""
+        self.labels += 1
         with self.names.scope():
-            i = self.name(index, "i")
-            head, closing = self.loop_head(binding, i, hoisting.peels)
-            if hoisting.safe:
+            turn, end, stride, until = map(self.names.fresh, ("turn", "last_turn", "stride", "until"))
+            with self.braces(
+                f"for (Int {turn} = {first}, {end} = {last}, {stride} = LANES; {turn} <= {end}; {stride} *= 2)"
+            ):
+                in_lanes(self, self.plans[loop], turn, end, f"Leave{self.labels}")
+                self.span = loop.span
+                self.line(f"Int {until} = SMALL({turn}) && SMALL({end}) ? MIN({end}, {turn} + {stride} - 1) : {end};")
+                self.turns(loop, [turn, until], in_part=True)
+                self.line(f"if ({until} == {end}) break;")
+                self.line(f"{turn} = {until} + 1;")
+
+    def turns(self, loop: Binding, ends: Sequence[str], in_part: bool = False) -> None:
+        (body,), target, hoisting = loop.blocks, loop.target, Hoisting(loop, self.ownership)
+        index, *states = body.parameters
+        hoists = bool(hoisting.safe) and not in_part
+        with self.names.scope():
+            i, counts = self.name(index, "i"), isinstance(loop.operator, c.Loop)
+            down = isinstance(loop.operator, c.Loop) and loop.operator.step < 0
+            if hoisting.peels and not in_part:
+                head, closing = f"PEEL({i}, {f'{ends[1]} + 1' if counts else ends[0]},", "})"
+            elif counts or in_part:
+                head, closing = f"FOR_{'DOWN' if down else 'UP'}({i}, {ends[0]}, {ends[1]})", "}"
+            else:
+                head, closing = f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)", "}"
+            if hoists:
                 self.hoisted |= hoisting.safe
                 tests = [
                     f"{test}({', '.join(self.term(x).text for x in terms)})" for test, terms in hoisting.conditions
                 ]
                 self.line(f"HOIST({' && '.join(dict.fromkeys(tests))},")
-            with self.braces(head, closing + ")" * bool(hoisting.safe)):
+            with self.braces(head, closing + ")" * hoists):
                 if len(states) == 1:
                     self.codes[states[0]] = self.code(target)
                 for k, state in enumerate(states if len(states) > 1 else ()):
                     self.line(f"{self.declare(state)} = {self.text(target)}._{k};")
                 into = f"{self.text(target)} =" if states else f"{self.text(target)}->items[{i}] ="
                 self.block(body, filter(self.ownership.is_owned, states), into if target.type != UNIT else "")
-
-    def loop_head(self, loop: Binding, i: str, peels: bool) -> tuple[str, str]:
-        """What opens the body, and what closes it."""
-        ends = [self.text(argument) for argument in loop.arguments[:2]]
-        if isinstance(loop.operator, c.Loop):
-            head = f"FOR_{'DOWN' if loop.operator.step < 0 else 'UP'}({i}, {ends[0]}, {ends[1]})"
-            return (f"PEEL({i}, {ends[1]} + 1,", "})") if peels else (head, "}")
-        return (f"PEEL({i}, {ends[0]},", "})") if peels else (f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)", "}")
 
     def term(self, term: Term) -> Code:
         operands = [self.term(operand) for operand in term.operands]

@@ -13,10 +13,11 @@ from nablam.lang.diagnostics import NOWHERE, Error, Span
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT, STRING, UNIT, Type
 from nablam.runtime import memory
+from nablam.runtime.calls import add_calls
 from nablam.runtime.host import EXHAUSTED, FLOAT_WORD, INT_WORD
 from nablam.runtime.machine import Machine
 from nablam.runtime.native.build import load
-from nablam.runtime.native.emit import translate
+from nablam.runtime.native.emit import Translation, translate
 from nablam.runtime.operations import checked_size, primitive_node
 from nablam.runtime.values import Node, Value
 
@@ -33,7 +34,7 @@ class _Run(ctypes.Structure):
         *[(name, c_int64) for name in ("why", "at")],
         ("words", c_int64 * 4),
         *[(name, c_int64) for name in ("float_ops", "refs", "least_room", "held", "interrupted")],
-        *[(name, c_int64) for name in ("taken", "taken_end", "given", "given_count", "given_limit", "blocks")],
+        *[(name, c_int64) for name in ("taken", "taken_end", "given", "given_count", "given_limit", "blocks", "calls")],
     )
 
 
@@ -43,13 +44,13 @@ class Execution:
     After a call, `left` is the bytes that the run still held. Without pools, only cycles count in it.
     """
 
-    def __init__(self, program: Program, machine: Machine) -> None:
-        translation = translate(program, machine.counts is not None, machine.trap_nan)
-        _, self.places, layout, recursive = translation
-        self.shapes = {type_: number for number, (type_, _) in enumerate(layout.shapes)}
-        self.machine, self.room, self.left = machine, min(machine.max_depth, 2**62), 0
+    def __init__(self, program: Program | Translation, machine: Machine) -> None:
+        if isinstance(program, Program):
+            program = translate(program, machine.counts is not None, machine.trap_nan)
+        source, self.places, self.shapes, recursive, self.program = program
+        self.machine, self.room, self.left = machine, min(machine.max_depth, 2**36), 0
         self.nodes: dict[Binding, Node] = {}
-        self.library = library = load(translation.source)
+        self.library = library = load(source)
         library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64, c_void_p), c_void_p
         library.start.argtypes = (c_void_p, c_int, c_char_p, c_int64)
         library.make_array.argtypes, library.make_array.restype = (c_void_p, c_int, c_int64), c_void_p
@@ -76,7 +77,11 @@ class Execution:
                     signal.raise_signal(signal.SIGINT)  # Python's own handler ends the run, if it raises.
                     continue
                 if why != INTERRUPTED:
-                    self._serve(why, self.places[state.at])
+                    room, number = divmod(state.at, 2**26)
+                    try:
+                        self._serve(why, self.places[number])
+                    except Error as error:
+                        raise add_calls(error, self.program, self._pending(room)) from None
                 why = library.resume(handle, on_main_thread)
             machine.host.given = self._given()
         finally:
@@ -85,6 +90,11 @@ class Execution:
             if (counts := machine.counts) is not None:
                 counts.update(float_ops=state.float_ops, refs=state.refs)
                 counts["peak_depth"] = max(counts["peak_depth"], self.room - state.least_room)
+
+    def _pending(self, room: int) -> list[Binding]:
+        """The calls that have not returned, innermost first."""
+        numbers = array("i", string_at(self.state.calls - 4 * self.room, 4 * (self.room - room)))
+        return [self.places[number] for number in reversed(numbers)]
 
     def _given(self) -> bytearray | memoryview:
         """Many words are taken over where they lie, and freed with the last view of them."""

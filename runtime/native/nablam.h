@@ -16,6 +16,10 @@ enum { LARGEST_POOLED = 512, LARGEST_ARRAY = 1 << 28 };
 /* Why a run stops. */
 enum { DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START };
 
+/* The number of an operation, whose place in the source Python knows, and above it the `room` of the running call. */
+typedef Int Place;
+#define AT(number) (room << 26 | (number))
+
 typedef struct { Header header; } Variant;
 typedef struct { Header header; Length length; char items[]; } Array;
 /* UTF-8. `characters` is 0 until they are counted, and `cursor` is the index and the offset of the last one read. */
@@ -27,16 +31,19 @@ typedef union { Int i; double f; void *p; } Word;
 typedef struct { int size, is_array, count; const int *pointers; } Shape;
 extern const Shape shapes[];
 
-/* All the state of one run. Python mirrors the fields down to `blocks`. */
+/* All the state of one run. Python mirrors the fields down to `calls`. */
 typedef struct {
-    Int why, at;                    /* `at` is the number of an operation, whose place in the source Python knows. */
+    Int why, at;
     Word words[4];                  /* Its operands, and then its result. */
     Int float_ops, refs, least_room, held, interrupted;
     const Word *taken, *taken_end;  /* What a caller in Python hands in, and gets back. */
     Word *given;
     Int given_count, given_limit;
     struct { const Word *items; Int count; } *blocks;  /* Flat arrays from Python. The last is empty. */
+    int *calls;                     /* The pending ones: that which was made with some room is at calls[-room]. */
+    Int floor;                      /* The room at which `calls` is full. */
     char *stack_limit;
+    void *region;                   /* The memory of vector code. */
     Header *pools[LARGEST_POOLED / 8 + 1];
 } Run;
 
@@ -54,33 +61,34 @@ double lgamma(double);
 /* ---- In the .c files ---- */
 
 void program(Run *run, Int room);  /* But for this one, which is generated. */
-Word ask(Run *run, int at, int count, const Word *operands);  /* Have the interpreter run a primitive. */
-__attribute__((cold, noreturn)) void stop(Run *run, int at, int why, Int a, Int b);
-__attribute__((returns_nonnull)) void *allocate(Run *run, int at, Int size);
+Word ask(Run *run, Place at, int count, const Word *operands);  /* Have the interpreter run a primitive. */
+__attribute__((cold, noreturn)) void stop(Run *run, Place at, int why, Int a, Int b);
+__attribute__((returns_nonnull)) void *allocate(Run *run, Place at, Int size);
 /* That a new array overlaps no other helps the vectoriser. */
-__attribute__((malloc, returns_nonnull)) void *allocate_array(Run *run, int at, Int size);
-void *copy_items(Run *run, int at, int shape, Int length, const void *items);
-__attribute__((cold)) void grow_stack(Run *run, int at);
+__attribute__((malloc, returns_nonnull)) void *allocate_array(Run *run, Place at, Int size);
+void *copy_items(Run *run, Place at, int shape, Int length, const void *items);
+__attribute__((cold)) void grow_stack(Run *run, Place at);
+__attribute__((cold)) void more_calls(Run *run, Place at, Int room);
 void destroy(Run *run, Header *object);
-void more_given(Run *run, int at, Int count);
-void *take_items(Run *run, int at, int shape, Int count);
-Unit give_items(Run *run, int at, const void *array);
+void more_given(Run *run, Place at, Int count);
+void *take_items(Run *run, Place at, int shape, Int count);
+Unit give_items(Run *run, Place at, const void *array);
 Int compare(String *a, String *b);
-String *join(Run *run, int at, String *a, String *b);
-String *concatenate(Run *run, int at, String *separator, Variant *texts);
-String *string_of_int(Run *run, int at, Int n);
-Int characters(Run *run, int at, String *text);
-Int code_at(Run *run, int at, String *text, Int index);
-String *substring(Run *run, int at, String *text, Int start, Int count);
-String *string_of_code(Run *run, int at, Int code);
-double polygamma(Run *run, int at, double order, double x, Bool is_digamma);
+String *join(Run *run, Place at, String *a, String *b);
+String *concatenate(Run *run, Place at, String *separator, Variant *texts);
+String *string_of_int(Run *run, Place at, Int n);
+Int characters(Run *run, Place at, String *text);
+Int code_at(Run *run, Place at, String *text, Int index);
+String *substring(Run *run, Place at, String *text, Int start, Int count);
+String *string_of_code(Run *run, Place at, Int code);
+double polygamma(Run *run, Place at, double order, double x, Bool is_digamma);
 
 INLINE Int array_size(int shape, Int length) {
     return ((shape ? sizeof(Array) : sizeof(String)) + length * shapes[shape].size + 7) / 8 * 8;  /* 0 is a string's. */
 }
 
-#define ASK(at, ...) ask(run, at, sizeof (Word[]){__VA_ARGS__} / sizeof(Word), (Word[]){__VA_ARGS__})
-#define FAIL(at, message) stop(run, at, PRIMITIVE, (Int)(message), 0)
+#define ASK(at, ...) ask(run, AT(at), sizeof (Word[]){__VA_ARGS__} / sizeof(Word), (Word[]){__VA_ARGS__})
+#define FAIL(at, message) stop(run, AT(at), PRIMITIVE, (Int)(message), 0)
 
 /* ---- Objects ---- */
 
@@ -100,7 +108,7 @@ INLINE void release(Run *run, void *value) {
 }
 
 /* The header of a free object links it to the next one of its size. */
-INLINE void *new_object(Run *run, int at, Int size) {
+INLINE void *new_object(Run *run, Place at, Int size) {
     if (RARELY(size > LARGEST_POOLED || !run->pools[size / 8])) return allocate(run, at, size);
     Header *object = run->pools[size / 8];
     run->pools[size / 8] = (Header *)*object;
@@ -108,13 +116,13 @@ INLINE void *new_object(Run *run, int at, Int size) {
 }
 
 #define NEW(at, shape, ...) __extension__({ \
-    struct shape *made_ = new_object(run, at, sizeof *made_); \
+    struct shape *made_ = new_object(run, AT(at), sizeof *made_); \
     *made_ = (struct shape){ONE + shape, __VA_ARGS__}; \
     (void *)made_; })
 
 #define NEW_ARRAY(at, shape, size) __extension__({ \
-    if (RARELY((unsigned long)(size) > LARGEST_ARRAY)) stop(run, at, BAD_SIZE, size, 0); \
-    struct shape *made_ = allocate_array(run, at, sizeof *made_ + (size) * sizeof *made_->items); \
+    if (RARELY((unsigned long)(size) > LARGEST_ARRAY)) stop(run, AT(at), BAD_SIZE, size, 0); \
+    struct shape *made_ = allocate_array(run, AT(at), sizeof *made_ + (size) * sizeof *made_->items); \
     *(Header *)made_ = ONE + shape; \
     made_->length = (size); \
     made_; })
@@ -127,14 +135,15 @@ INLINE void *new_object(Run *run, int at, Int size) {
 /* ---- Control ---- */
 
 /* `room` is how many calls deeper the recursion may go. */
-INLINE Int deeper(Run *run, int at, Int room) {
-    if (RARELY(room <= 0)) stop(run, at, TOO_DEEP, 0, 0);
+INLINE Int deeper(Run *run, int number, Int room) {
+    if (RARELY(room <= run->floor)) more_calls(run, AT(number), room);
+    run->calls[-room] = number;
     return room - 1;
 }
 
-INLINE Int recurse(Run *run, int at, Int room) {
-    if (RARELY((char *)__builtin_frame_address(0) < run->stack_limit)) grow_stack(run, at);
-    return deeper(run, at, room);
+INLINE Int recurse(Run *run, int number, Int room) {
+    if (RARELY((char *)__builtin_frame_address(0) < run->stack_limit)) grow_stack(run, AT(number));
+    return deeper(run, number, room);
 }
 
 /* These end even if `last` is the largest or the smallest int. */
@@ -145,7 +154,7 @@ INLINE Int recurse(Run *run, int at, Int room) {
 #define PEEL(i, count, ...) if ((count) > 0) { const Int i = 0; __VA_ARGS__ } for (Int i = 1; i < (count); i++) __VA_ARGS__
 
 #define WITHIN(array, i) ((unsigned long)(i) < (unsigned long)(array)->length)
-#define CHECK(at, array, i) if (RARELY(!WITHIN(array, i))) stop(run, at, OUT_OF_BOUNDS, i, (array)->length)
+#define CHECK(at, array, i) if (RARELY(!WITHIN(array, i))) stop(run, AT(at), OUT_OF_BOUNDS, i, (array)->length)
 
 /* A loop in two copies. If `safe` shows that no CHECK_HOISTED in it can fail, the copy without them runs. */
 #define HOIST(safe, ...) if (safe) { enum { hoisted = true }; __VA_ARGS__ } else { enum { hoisted = false }; __VA_ARGS__ }
@@ -157,17 +166,17 @@ INLINE Int recurse(Run *run, int at, Int room) {
 
 /* ---- Primitives ---- */
 
-INLINE Int quotient(Run *run, int at, Int a, Int b) {
+INLINE Int quotient(Run *run, Place at, Int a, Int b) {
     if (RARELY(b == 0)) stop(run, at, PRIMITIVE, a, b);
     return b == -1 ? -a : a / b;
 }
 
-INLINE Int modulo(Run *run, int at, Int a, Int b) {
+INLINE Int modulo(Run *run, Place at, Int a, Int b) {
     if (RARELY(b == 0)) stop(run, at, PRIMITIVE, a, b);
     return b == -1 ? 0 : a % b;
 }
 
-INLINE Int int_of_float(Run *run, int at, double x) {
+INLINE Int int_of_float(Run *run, Place at, double x) {
     if (RARELY(!(x >= -0x1p63 && x < 0x1p63))) stop(run, at, PRIMITIVE, (Word){.f = x}.i, 0);
     return (Int)x;
 }
@@ -197,15 +206,15 @@ INLINE double atan2_slope(double a, double b) {
     return b / (a * a + b * b) * scale;
 }
 
-INLINE Word take(Run *run, int at) {
+INLINE Word take(Run *run, Place at) {
     if (RARELY(run->taken == run->taken_end)) stop(run, at, NO_WORDS, 0, 0);
     return *run->taken++;
 }
 
-INLINE Unit give_int(Run *run, int at, Int n) {
+INLINE Unit give_int(Run *run, Place at, Int n) {
     if (RARELY(run->given_count == run->given_limit)) more_given(run, at, 1);
     run->given[run->given_count++].i = n;
     return 0;
 }
 
-INLINE Unit give_float(Run *run, int at, double x) { return give_int(run, at, (Word){.f = x}.i); }
+INLINE Unit give_float(Run *run, Place at, double x) { return give_int(run, at, (Word){.f = x}.i); }

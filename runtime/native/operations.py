@@ -27,7 +27,7 @@ class Place(NamedTuple):
     binding: Binding
 
     def __format__(self, _: str) -> str:
-        return f"run, {self.writer.at(self.binding)}"
+        return f"run, AT({self.writer.at(self.binding)})"
 
 
 class Operations(Writer):
@@ -100,8 +100,9 @@ class Operations(Writer):
                 return Code(f"{self.text(arguments[0])}->length")
             case "Array.make":
                 array = self.new_array(binding, self.text(arguments[0]))
-                with self.braces(f"for (Int i_ = 0; i_ < {array}->length; i_++)"):
-                    self.line(f"{array}->items[i_] = {self.take(arguments[1:], {})[0]};")
+                if binding.target not in self.unfilled:
+                    with self.braces(f"for (Int i_ = 0; i_ < {array}->length; i_++)"):
+                        self.line(f"{array}->items[i_] = {self.take(arguments[1:], {})[0]};")
             case "Array.of_list":
                 self.array_of_list(binding)
             case _:

@@ -35,6 +35,7 @@ typedef struct {
     Block blocks;
     Block *spares[SPARE_LISTS];           /* Freed blocks. All on one list have one size. */
     Int spared, memory, room, stack_size, last_given;
+    int *pending;                         /* Where `calls` starts. */
     Stack *stack, **spare_stack;          /* The spare is one for all the programs of the process. */
     volatile sig_atomic_t interruptible;  /* False in Python, between the stacks, and while malloc holds a lock. */
     ucontext_t python, native;
@@ -76,7 +77,7 @@ static void return_stack(Coroutine *self) {
     unmap(stack);
 }
 
-void grow_stack(Run *run, int at) {
+void grow_stack(Run *run, Place at) {
     Coroutine *self = (Coroutine *)run;
     Int usable = self->stack->usable + FIRST_STACK;
     char *bottom = top_of(self->stack) - usable;
@@ -100,14 +101,14 @@ static void set_interruptible(Run *run, Bool now) {
     if (now && run->interrupted) switch_to_python(self, INTERRUPTED), set_interruptible(run, true);
 }
 
-void stop(Run *run, int at, int why, Int a, Int b) {
+void stop(Run *run, Place at, int why, Int a, Int b) {
     set_interruptible(run, false);
     run->why = why, run->at = at, run->words[0].i = a, run->words[1].i = b;
     setcontext(&((Coroutine *)run)->python);
     abort();
 }
 
-Word ask(Run *run, int at, int count, const Word *operands) {
+Word ask(Run *run, Place at, int count, const Word *operands) {
     set_interruptible(run, false);
     run->at = at;
     memcpy(run->words, operands, count * sizeof(Word));
@@ -153,7 +154,7 @@ EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int siz
     Run *run = &self->run;
     self->last_given = run->given_count;
     run->float_ops = run->refs = run->interrupted = run->given_count = 0;
-    run->least_room = self->room;
+    run->least_room = run->floor = self->room;
     run->taken = (const Word *)words, run->taken_end = run->taken + size / sizeof(Word);
     if (!(self->stack = borrow_stack(self))) return NO_START;
     run->stack_limit = top_of(self->stack) - FIRST_STACK + STACK_MARGIN;
@@ -226,7 +227,7 @@ static void *try_allocate(Run *run, Int size) {
     return object;
 }
 
-void *allocate(Run *run, int at, Int size) {
+void *allocate(Run *run, Place at, Int size) {
     if (is_pooled(size) && run->pools[size / 8]) return try_allocate(run, size);
     set_interruptible(run, false);
     void *object = try_allocate(run, size);
@@ -235,9 +236,9 @@ void *allocate(Run *run, int at, Int size) {
     return object;
 }
 
-void *allocate_array(Run *run, int at, Int size) { return allocate(run, at, size); }
+void *allocate_array(Run *run, Place at, Int size) { return allocate(run, at, size); }
 
-void *copy_items(Run *run, int at, int shape, Int length, const void *items) {
+void *copy_items(Run *run, Place at, int shape, Int length, const void *items) {
     Array *array = allocate(run, at, array_size(shape, length));
     array->header = ONE + shape, array->length = length;
     memcpy(array->items, items, length * shapes[shape].size);
@@ -287,8 +288,20 @@ void destroy(Run *run, Header *object) {
     }
 }
 
+void more_calls(Run *run, Place at, Int room) {
+    Coroutine *self = (Coroutine *)run;
+    Int count = 2 * (self->room - room) + 64;
+    if (room <= 0) stop(run, at, TOO_DEEP, 0, 0);
+    set_interruptible(run, false);
+    int *pending = realloc(self->pending, count * sizeof(int));
+    if (!pending) stop(run, at, NO_STACK, 0, 0);
+    self->pending = pending, run->floor = MAX(self->room - count, 0);
+    run->calls = (int *)((Int)pending + self->room * sizeof(int));
+    set_interruptible(run, true);
+}
+
 /* A run is likely to give as much as the one before. */
-void more_given(Run *run, int at, Int count) {
+void more_given(Run *run, Place at, Int count) {
     Int limit = MAX(2 * run->given_limit + count + 64, ((Coroutine *)run)->last_given);
     set_interruptible(run, false);
     Word *given = realloc(run->given, limit * sizeof(Word));
@@ -297,14 +310,14 @@ void more_given(Run *run, int at, Int count) {
     set_interruptible(run, true);
 }
 
-Unit give_items(Run *run, int at, const void *whole) {
+Unit give_items(Run *run, Place at, const void *whole) {
     const Array *array = whole;
     if (array->length > run->given_limit - run->given_count) more_given(run, at, array->length);
     if (array->length) memcpy(run->given + run->given_count, array->items, array->length * sizeof(Word));
     return run->given_count += array->length, 0;
 }
 
-void *take_items(Run *run, int at, int shape, Int count) {
+void *take_items(Run *run, Place at, int shape, Int count) {
     if (!count) return copy_items(run, at, shape, 0, "");
     if (count < 0 || count > run->blocks->count) stop(run, at, NO_WORDS, 0, 0);
     void *array = copy_items(run, at, shape, count, run->blocks->items);
@@ -330,6 +343,8 @@ EXPORT void clear(Coroutine *self) {
     for (Block **list = self->spares; self->spared; list++)
         while (*list) free(take_spare(self, list));
     memset(self->run.pools, 0, sizeof self->run.pools);
+    free(self->pending);
+    self->run.region = self->pending = NULL;
     return_stack(self);
 }
 

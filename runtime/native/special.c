@@ -29,7 +29,7 @@ static long double climb_polygamma(int n, long double x, long double *size) {
 }
 
 /* High orders, poles, and sums that cancel more digits than a long double has to spare are left to the interpreter. */
-double polygamma(Run *run, int at, double order, double x, Bool is_digamma) {
+double polygamma(Run *run, Place at, double order, double x, Bool is_digamma) {
     if (order >= 0 && order <= 8 && fabs(x) < INFINITY && (x > 0 || x != floor(x))) {
         int n = order, sign = n % 2 ? -1 : 1;
         long double size = 0, y = climb_polygamma(n, x > 0 ? x : x - floorl(x), &size);

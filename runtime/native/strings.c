@@ -6,7 +6,7 @@
 
 static String *object_of(String *text) { return (String *)((Int)text & -2); }
 
-static String *new_string(Run *run, int at, Int length) {
+static String *new_string(Run *run, Place at, Int length) {
     String *text = allocate(run, at, array_size(0, length));
     *text = (String){ONE, length};
     return text;
@@ -22,13 +22,13 @@ Int compare(String *a, String *b) {
     return order ? order : a->length - b->length;
 }
 
-String *join(Run *run, int at, String *a, String *b) {
+String *join(Run *run, Place at, String *a, String *b) {
     String *text = new_string(run, at, object_of(a)->length + object_of(b)->length);
     put(put(text->items, a), b);
     return text;
 }
 
-String *concatenate(Run *run, int at, String *separator, Variant *texts) {
+String *concatenate(Run *run, Place at, String *separator, Variant *texts) {
     struct Cons { Header header; String *head; struct Cons *tail; } *first = (struct Cons *)texts;
     Int length = 0;
     for (struct Cons *cell = first; !is_constant(cell); cell = cell->tail)
@@ -40,7 +40,7 @@ String *concatenate(Run *run, int at, String *separator, Variant *texts) {
     return text;
 }
 
-String *string_of_int(Run *run, int at, Int n) {
+String *string_of_int(Run *run, Place at, Int n) {
     char digits[20], *end = digits + sizeof digits, *first = end;
     for (Int rest = n; rest || first == end; rest /= 10) *--first = '0' + __builtin_labs(rest % 10);
     if (n < 0) *--first = '-';
@@ -51,7 +51,7 @@ String *string_of_int(Run *run, int at, Int n) {
 
 static Bool continues(char byte) { return (byte & 0xC0) == 0x80; }
 
-Int characters(Run *run, int at, String *text) {
+Int characters(Run *run, Place at, String *text) {
     text = object_of(text);
     Int count = __atomic_load_n(&text->characters, __ATOMIC_RELAXED);  /* Threads share a literal. */
     if (count) return count;
@@ -72,7 +72,7 @@ static Int offset_of(String *text, Int index) {
     return offset;
 }
 
-Int code_at(Run *run, int at, String *text, Int index) {
+Int code_at(Run *run, Place at, String *text, Int index) {
     if ((unsigned long)index >= characters(run, at, text)) stop(run, at, PRIMITIVE, (Int)text, index);
     const unsigned char *bytes = (unsigned char *)object_of(text)->items + offset_of(object_of(text), index);
     if (*bytes < 0x80) return *bytes;
@@ -81,17 +81,17 @@ Int code_at(Run *run, int at, String *text, Int index) {
     return code;
 }
 
-String *substring(Run *run, int at, String *text, Int start, Int count) {
+String *substring(Run *run, Place at, String *text, Int start, Int count) {
     if (start < 0 || count < 0 || start > characters(run, at, text) - count)
-        return ASK(at, {.p = text}, {.i = start}, {.i = count}).p;
+        return ask(run, at, 3, (Word[]){{.p = text}, {.i = start}, {.i = count}}).p;
     Int first = offset_of(object_of(text), start), end = offset_of(object_of(text), start + count);
     String *part = new_string(run, at, end - first);
     memcpy(part->items, object_of(text)->items + first, end - first);
     return part;
 }
 
-String *string_of_code(Run *run, int at, Int code) {
-    if (code < 0 || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return ASK(at, {.i = code}).p;
+String *string_of_code(Run *run, Place at, Int code) {
+    if (code < 0 || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return ask(run, at, 1, &(Word){.i = code}).p;
     Int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
     String *text = new_string(run, at, 1 + more);
     for (Int k = more; k; k--, code >>= 6) text->items[k] = 0x80 | (code & 0x3F);

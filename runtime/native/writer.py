@@ -18,8 +18,9 @@ from nablam.runtime.native.ownership import Owners, Ownership
 
 _KEYWORDS = """asm auto break case char const continue default do double else enum extern float for goto if inline int
 long register restrict return short signed sizeof static struct switch typedef typeof union unsigned void volatile
-while entry arguments STRING_SHAPE"""
+while entry arguments empty l STRING_SHAPE"""
 _DEEPEST_INDENT = 16
+_FILLING = ("tape", "item")
 
 
 class Code(NamedTuple):
@@ -39,7 +40,7 @@ def _reserved() -> set[str]:
     """The headers' globals and macros, and of their parameters the two that generated code names."""
     text = "".join([path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("*.h")])
     code = re.sub(r"(?s)/\*.*?\*/", "", text)
-    return {*_KEYWORDS.split(), *re.findall(r"\w+(?=\()|\b[A-Z]\w*|true|false|shapes|hoisted|run|room", code)}
+    return {*_KEYWORDS.split(), *re.findall(r"\w+(?=\()|\b[A-Z]\w*|true|false|shapes|hoisted|run|room|region", code)}
 
 
 def _literal(value: c.Scalar) -> str:
@@ -68,7 +69,10 @@ def filled(template: str, operands: Sequence["Code"], **others: object) -> "Code
 
 
 class Writer:
-    """`codes` has each variable's C name, or the expression that stands for it. `constants` have no count."""
+    """`codes` has each variable's C name, or the expression that stands for it. `constants` have no count.
+
+    The `unfilled` arrays have every item written before any is read, and so need no first value.
+    """
 
     def __init__(self, program: Program) -> None:
         self.names = Names(_reserved())
@@ -78,6 +82,10 @@ class Writer:
         self.ownership = Ownership(self.bodies, self.layout)
         self.codes: dict[Atom, Code] = {}
         self.constants: set[Atom] = set()
+        stores = [
+            b for b in c.walk(*program.bodies) if isinstance(b.operator, c.Prim) and b.operator.purpose in _FILLING
+        ]
+        self.unfilled = {b.arguments[0] for b in stores if not self.layout.pointers(b.arguments[-1].type)}
         self.places: list[Binding] = []
         self.lines: list[Line] = []
         self.depth, self.span = 0, NOWHERE
@@ -88,7 +96,7 @@ class Writer:
 
     @contextmanager
     def braces(self, opening: str, closing: str = "}") -> Iterator[None]:
-        self.line(opening + " {")
+        self.line(f"{opening} {{".lstrip())
         self.depth, span = self.depth + 1, self.span
         with self.names.scope():
             yield

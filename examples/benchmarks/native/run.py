@@ -37,7 +37,7 @@ def main(names: Sequence[str], ad: str, only_c: bool, only: str | None, source: 
             )
         return
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Before any library starts its threads.
-    entrants: dict[str, Any] = {"Nablam": systems.Nablam(ad)}
+    entrants: dict[str, Any] = {"Nablam": systems.Nablam(ad), "Nablam fast": systems.Nablam(ad, fast_math=True)}
     entrants |= {"C": systems.PlainC(), "C fast": systems.PlainC("-ffast-math", "-ffp-contract=fast")}
     if not only_c:
         entrants |= {"JAX": systems.Tensors(tensors.Jax()), "PyTorch": systems.Tensors(tensors.PyTorch())}

@@ -44,6 +44,15 @@ def test_a_damaged_entry_is_built_again(build, builds, tmp_path):
         assert len(list((tmp_path / "cache").rglob("*.so"))) == 1
 
 
+def test_the_cache_drops_what_was_used_longest_ago(build, builds, tmp_path, monkeypatch):
+    build(PROGRAM)
+    (old,) = (tmp_path / "cache").rglob("*.so")
+    os.utime(old.parent, (0, 0))
+    monkeypatch.setattr("nablam.runtime.native.build.LARGEST_CACHE", old.stat().st_size + 100)
+    assert build(PROGRAM.replace("1", "0")).native().output == "test.nab"
+    assert not old.exists()
+
+
 def test_builds_at_the_same_time_leave_a_good_entry(build, builds, tmp_path):
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda n: build(PROGRAM).native(n).output, "abc")) == ["a", "b", "c"]

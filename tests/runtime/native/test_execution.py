@@ -52,6 +52,13 @@ def test_every_error_is_the_interpreter_s(build, tmp_path):
     assert "not an int" in built.agreed("get", "one", 0).error.message
 
 
+def test_an_error_names_the_calls_that_led_to_it(build):
+    built = build("""let rec leaf n = if n > 9 then 1 + leaf (n - 1) else 7 / n
+let rec down k n = if k = 0 then 1 + leaf n else 1 + down (k - 1) n
+;; print (down 500 1); print (down 3 (int_of_string Sys.argv.(1)))""")
+    assert [(span.line, times) for span, times in built.agreed(0).error.calls] == [(2, 1), (2, 3), (3, 1)]
+
+
 def test_recursion_goes_deep_and_ends_in_an_error(build):
     built = build(FAULTS)
     assert built.native("down", 1_500_000, 0).output == "before\n1500000\n"

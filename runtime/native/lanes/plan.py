@@ -1,0 +1,330 @@
+"""What each value of a marked loop is when its turns run side by side, and where the lanes must agree.
+
+A tuple is followed word by word. An array that a turn makes has one length for all lanes, and a vector for an item.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum
+
+from nablam.lang import core as c
+from nablam.lang.core import Atom, Binding, Block, Var
+from nablam.lang.effects import allocates, is_pure, never_returns, reads, writes
+from nablam.lang.primitives import PRIMITIVES
+from nablam.lang.sums import accumulations, summed_states
+from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type
+from nablam.runtime.native.layout import leaves
+
+NUMBERS = (FLOAT, INT, BOOL, UNIT)
+DIVISIONS = (c.Prim("/"), c.Prim("mod"))
+
+
+class Unfit(Exception):
+    """The loop has something that vector code cannot do."""
+
+
+class Pace(Enum):
+    SAME = "the same in all lanes"
+    COUNTING = "an int that goes up by one from lane to lane"
+    VARYING = "anything"
+
+
+class Local:
+    """Arrays that a turn makes and that may meet. `depth` counts the divergent branches around where they are made."""
+
+    def __init__(self, words: int, depth: int) -> None:
+        self.items: list[Kind | None] = [None] * words
+        self.depth, self.is_copy, self._parent = depth, False, self
+
+    @property
+    def root(self) -> "Local":
+        return self if self._parent is self else self._parent.root
+
+    def merge_into(self, other: "Local") -> None:
+        self._parent, other.depth, other.is_copy = other, min(self.depth, other.depth), self.is_copy or other.is_copy
+
+
+Kind = Pace | Local
+Kinds = list[Kind]
+
+
+def words(type_: Type) -> list[Type]:
+    return [leaf for _, leaf in leaves(type_)]
+
+
+def is_flat(type_: Type) -> bool:
+    return type_.name == "array" and all(word in (FLOAT, INT) for word in words(type_.arguments[0]))
+
+
+def fails(block: Block) -> bool:
+    return bool(block.bindings) and never_returns(block.bindings[-1].operator)
+
+
+def is_checked(access: Binding) -> bool:
+    return not (isinstance(access.operator, c.Prim) and access.operator.in_bounds)
+
+
+def part(whole: Type, index: int) -> slice:
+    """Which of the words of a tuple are those of one component."""
+    start = sum(len(words(earlier)) for earlier in whole.arguments[:index])
+    return slice(start, start + len(words(whole.arguments[index])))
+
+
+class Plan:
+    """The `kinds` of the words of each variable, by going over the turn until they settle.
+
+    `copied` rows are read so often that they are first made local. The lanes must have `agreed` on a length, on the
+    turns of a loop, or on a branch that gives a local array. A `divergent` branch runs both ways, under masks. Until
+    the turn first adds to a shared sum, the plain loop can take over at any time; `late` is what comes after that.
+    """
+
+    def __init__(self, loop: Binding) -> None:
+        (self.turn,), self.loop = loop.blocks, loop
+        self.index, self.states = self.turn.parameters[0], summed_states(self.turn)
+        self.sums, self.state_steps = accumulations(self.turn), {b for steps, _ in self.states.values() for b in steps}
+        if len(self.states) < len(self.turn.parameters) - 1 or any(s.type not in (FLOAT, INT) for s in self.states):
+            raise Unfit
+        self._summing = {b: each for each in self.sums.values() for b in (each.read, *each.steps)}
+        nested = [b for outer in c.walk(self.turn) if c.is_loop(outer) for b in c.walk(*outer.blocks)]
+        self._read_in_loops = {b.arguments[0] for b in nested if reads(b.operator) and b not in self._summing}
+        self.measured = {b.arguments[0] for b in c.walk(self.turn) if b.operator == c.Prim("Array.length")}
+        self.kinds: dict[Atom, Kinds] = {self.index: [Pace.COUNTING]}
+        read = [b for b in c.walk(self.turn) if reads(b.operator) and b not in self._summing]
+        self._slots_read = {b.arguments[0].type for b in read if self.is_slot(b)}
+        self._locals: dict[Var, Local] = {}
+        self._joins: dict[Var, list[Kind | None]] = {}
+        self._changes, self._shared_stores, before = 0, set[Binding](), -1
+        while before != self._changes:
+            before = self._changes
+            self._go_over()
+
+    def _go_over(self) -> None:
+        self.copied, self.agreed, self.divergent, self.late = set[Var](), set[Binding](), set[Binding](), set[Binding]()
+        self._added = self._overwritten = False
+        self._depth = self._loops = 0
+        result = self._block(self.turn)
+        if isinstance(self.loop.operator, c.Generate):
+            for kind, word in zip(result, words(self.turn.result.type), strict=True):
+                if word not in NUMBERS and not (isinstance(kind, Local) and is_flat(word)):
+                    raise Unfit
+                if isinstance(kind, Local):
+                    self._store(kind, [Pace.VARYING] * len(kind.items))
+
+    def of(self, atom: Atom) -> Kinds:
+        kinds = self.kinds.get(atom) or [Pace.SAME] * len(words(atom.type))
+        return [kind.root if isinstance(kind, Local) else kind for kind in kinds]
+
+    def items(self, array: Local, type_: Type) -> Kinds:
+        """Those of an array that is always empty may be anything, and so are what suits all else."""
+        found = array.root.items
+        for k, word in enumerate(words(type_.arguments[0])):
+            if found[k] is None and word.name == "array":
+                found[k] = Local(len(words(word.arguments[0])), self._depth)
+        return [kind.root if isinstance(kind, Local) else kind or Pace.SAME for kind in found]
+
+    def is_slot(self, access: Binding) -> bool:
+        return access.arguments[1:2] == (self.index,) and self.of(access.arguments[0]) == [Pace.SAME]
+
+    def is_shared_sum(self, store: Binding) -> bool:
+        return store in self.sums and not isinstance(self.of(store.arguments[0])[0], Local)
+
+    def is_skipped(self, binding: Binding) -> bool:
+        """Whether it handles a partial sum, which no lane has."""
+        return binding in self.state_steps or (
+            binding in self._summing and self.is_shared_sum(self._summing[binding].store)
+        )
+
+    # ---- Where values meet ----
+
+    def _join(self, old: Kind | None, new: Kind) -> Kind:
+        new = Pace.VARYING if new is Pace.COUNTING else new.root if isinstance(new, Local) else new
+        old = old.root if isinstance(old, Local) else old
+        if old is new or (old is Pace.VARYING and new is Pace.SAME):
+            return old
+        self._changes += 1
+        if isinstance(old, Local) and isinstance(new, Local):
+            new.merge_into(old)
+            old.items = [
+                item if other is None else self._join(item, other)
+                for item, other in zip(old.items, new.items, strict=True)
+            ]
+            return old
+        if old and (isinstance(old, Local) or isinstance(new, Local)):
+            raise Unfit
+        return new
+
+    def _meet(self, variable: Var, kinds: Kinds) -> Kinds:
+        old = self._joins.get(variable) or [None] * len(kinds)
+        self.kinds[variable] = joined = [self._join(*pair) for pair in zip(old, kinds, strict=True)]
+        self._joins[variable] = [*joined]
+        return joined
+
+    def _store(self, array: Local, kinds: Kinds) -> None:
+        array.root.items = [self._join(*pair) for pair in zip(array.root.items, kinds, strict=True)]
+
+    def _new(self, array: Var, items: Iterable[Kinds]) -> Kinds:
+        held = words(array.type.arguments[0])
+        local = self._locals.setdefault(array, Local(len(held), self._depth))
+        for kinds in items:
+            self._store(
+                local, [Pace.VARYING if word == FLOAT else kind for word, kind in zip(held, kinds, strict=True)]
+            )
+        return [local.root]
+
+    def _sized(self, binding: Binding, atoms: Sequence[Atom]) -> None:
+        """The lanes must agree on a size or a number of turns. On one that follows the index they never will."""
+        if any(self.of(atom) != [Pace.SAME] for atom in atoms):
+            sources = [x for b in c.walk(self.turn) if b.target in atoms and is_pure(b.operator) for x in b.arguments]
+            if any(self.of(atom) == [Pace.COUNTING] for atom in (*atoms, *sources)):
+                raise Unfit
+            self._may_leave(for_error=False)
+            self.agreed.add(binding)
+
+    def _may_leave(self, for_error: bool) -> None:
+        """The plain loop will do the turn again. Sums that are added twice matter unless it must end in an error."""
+        if self._overwritten or (self._added and not for_error):
+            raise Unfit
+
+    # ---- Bindings ----
+
+    def _block(self, block: Block) -> Kinds:
+        for binding in block.bindings:
+            target = binding.target
+            if self._added or self._overwritten:
+                self.late.add(binding)
+            if not self.is_skipped(binding):
+                self.kinds[target] = self._binding(binding)
+            is_row = self.of(target) == [Pace.VARYING] and is_flat(target.type) and target in self._read_in_loops
+            if is_row and not (self._loops or self._depth or binding in self.late or binding.blocks):
+                self.copied.add(target)
+                self.kinds[target] = self._new(target, [[Pace.VARYING] * len(words(target.type.arguments[0]))])
+                self._locals[target].root.is_copy = True
+        return self.of(block.result)
+
+    def _binding(self, binding: Binding) -> Kinds:
+        target, arguments = binding.target, binding.arguments
+        match binding.operator:
+            case c.MakeTuple():
+                return [kind for argument in arguments for kind in self.of(argument)]
+            case c.Field(index):
+                return self.of(arguments[0])[part(arguments[0].type, index)]
+            case c.MakeArray() if len(arguments) <= 64:
+                return self._new(target, map(self.of, arguments))
+            case c.Prim("Array.make"):
+                self._sized(binding, arguments[:1])
+                self._may_leave(for_error=True)
+                return self._new(target, [self.of(arguments[1])])
+            case c.Prim() if reads(binding.operator) or writes(binding.operator):
+                return self._access(binding)
+            case c.Prim("Array.length") if self.of(arguments[0]) == [Pace.VARYING]:
+                if binding in self.late:
+                    return [Pace.VARYING]
+                self.agreed.add(binding)
+                return [Pace.SAME]
+            case c.Prim("Array.length"):
+                return [Pace.SAME]
+            case c.Prim(name):
+                return [self._arithmetic(binding, name)]
+            case c.If():
+                return self._branch(binding)
+            case c.Loop() | c.Generate():
+                return self._loop(binding)
+        raise Unfit
+
+    def _arithmetic(self, binding: Binding, name: str) -> Pace:
+        paces = [kind for argument in binding.arguments for kind in self.of(argument)]
+        if not PRIMITIVES[name].c or any(atom.type not in NUMBERS for atom in (binding.target, *binding.arguments)):
+            raise Unfit
+        if binding.operator in DIVISIONS or name == "int_of_float":
+            self._may_leave(for_error=True)
+        elif not is_pure(binding.operator):
+            raise Unfit
+        if all(pace is Pace.SAME for pace in paces):
+            return Pace.SAME
+        shifts = paces == [Pace.COUNTING, Pace.SAME] and name in ("+", "-")
+        return Pace.COUNTING if shifts or (paces == [Pace.SAME, Pace.COUNTING] and name == "+") else Pace.VARYING
+
+    def _access(self, binding: Binding) -> Kinds:
+        array, *_ = arguments = binding.arguments
+        (kind,), held = self.of(array), words(array.type.arguments[0])
+        if array.type.name != "array":
+            if writes(binding.operator) or kind is not Pace.SAME:
+                raise Unfit
+            return [Pace.SAME] * len(held)
+        together = self.of(arguments[1]) == [Pace.SAME]
+        if is_checked(binding) or (binding in self.sums and is_checked(self.sums[binding].read)):
+            self._may_leave(for_error=True)
+        if isinstance(kind, Local):
+            if writes(binding.operator):
+                self._store(kind, self.of(arguments[2]))
+                if not together or self._depth > kind.root.depth:
+                    self._store(kind, [Pace.VARYING] * len(held))
+            if (writes(binding.operator) and kind.root.is_copy) or not (together or is_flat(array.type)):
+                raise Unfit
+            if not together:
+                self._store(kind, [Pace.VARYING] * len(held))
+            return self.items(kind, array.type) if reads(binding.operator) else [Pace.SAME]
+        if reads(binding.operator):
+            return [Pace.SAME if together and kind is Pace.SAME else Pace.VARYING] * len(held)
+        if binding not in self.sums and not (self.is_slot(binding) and all(word in NUMBERS for word in held)):
+            raise Unfit
+        self._changes += binding not in self._shared_stores
+        self._shared_stores.add(binding)
+        self._after(binding)
+        return [Pace.SAME]
+
+    def _after(self, store: Binding) -> None:
+        """What a store to shared memory means for a turn that is done again."""
+        assert isinstance(store.operator, c.Prim)
+        if self.is_slot(store) and store.operator.purpose not in ("tape", "item"):
+            self._overwritten |= store.arguments[0].type in self._slots_read
+        self._added |= store in self.sums
+
+    def _branch(self, binding: Binding) -> Kinds:
+        arms = [arm for arm in binding.blocks if not fails(arm)]
+        if len(arms) < 2:
+            self._may_leave(for_error=True)
+            if not arms:
+                raise Unfit
+            return self._block(arms[0])
+        diverges = self.of(binding.arguments[0]) != [Pace.SAME]
+        inner = [b.operator for b in c.walk(*arms)]
+        if diverges and any(word.name == "array" for word in words(binding.target.type)) and any(map(allocates, inner)):
+            self._may_leave(for_error=False)
+            self.agreed.add(binding)
+            diverges = False
+        self._depth += diverges
+        for arm in arms:
+            kinds = self._meet(binding.target, self._block(arm))
+        self._depth -= diverges
+        if diverges:
+            self.divergent.add(binding)
+            held = words(binding.target.type)
+            kinds = self._meet(binding.target, [Pace.SAME if word == UNIT else Pace.VARYING for word in held])
+        return kinds
+
+    def _loop(self, binding: Binding) -> Kinds:
+        (turn,), target, arguments = binding.blocks, binding.target, binding.arguments
+        self._sized(binding, arguments[:2])
+        if isinstance(binding.operator, c.Generate):
+            self._may_leave(for_error=True)
+        elif self.of(arguments[0]) != [Pace.SAME]:
+            self.kinds[turn.parameters[0]] = [Pace.VARYING]
+        for store in self._shared_stores.intersection(
+            c.walk(turn)
+        ):  # A later turn comes after an earlier one's stores.
+            self._after(store)
+        if len(arguments) > 2:
+            kinds = self._meet(target, [kind for initial in arguments[2:] for kind in self.of(initial)])
+            for k, state in enumerate(turn.parameters[1:]):
+                self.kinds[state] = kinds[part(target.type, k)] if len(arguments) > 3 else kinds
+            if self._added and any(isinstance(kind, Local) for kind in kinds):
+                raise Unfit  # It could fill the memory, with no way to leave.
+        self._loops += 1
+        result = self._block(turn)
+        self._loops -= 1
+        return self._new(target, [result]) if isinstance(binding.operator, c.Generate) else self._meet(target, result)
+
+    def keeps_arrays(self, loop: Binding) -> bool:
+        """Whether an array that a turn of this inner loop makes may outlive that turn."""
+        stored = [b.arguments[-1] for b in c.walk(*loop.blocks) if writes(b.operator)]
+        return any(isinstance(kind, Local) for atom in (loop.blocks[0].result, *stored) for kind in self.of(atom))
