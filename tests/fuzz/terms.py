@@ -1,5 +1,6 @@
 """What a random program is made of: typed pieces of text with holes, which can be cut, swapped and shrunk."""
 
+import re
 from typing import NamedTuple
 
 from attrs import evolve, field, frozen
@@ -49,10 +50,10 @@ class Type(NamedTuple):
 FLOAT, INT, BOOL, UNIT = Type("float"), Type("int"), Type("bool"), Type("unit")
 
 DECLARATIONS = {
-    "shape": "type 'a shape = Empty | One of 'a | Two of float * 'a\n",
-    "tree": "type 'a tree = Leaf of 'a | Node of 'a tree * 'a tree\n",
-    "point": "type 'a point = {weight : float; part : 'a}\n",
-    "box": "type 'a box = {mutable held : 'a; turns : int}\n",
+    "shape|One": "type 'a shape = Empty | One of 'a | Two of float * 'a\n",
+    "tree|Leaf": "type 'a tree = Leaf of 'a | Node of 'a tree * 'a tree\n",
+    "point|weight|part": "type 'a point = {weight : float; part : 'a}\n",
+    "box|held|turns": "type 'a box = {mutable held : 'a; turns : int}\n",
     "table": "type 'a table = (int, 'a) Hashtbl.t\n",
     "Out": "exception Out of float\n",
     "Rich": "exception Rich of int * float array\n",
@@ -120,7 +121,7 @@ class Program:
         """`last` takes the place of the last call."""
         calls = [call.how.format(**call._asdict()) for call in self.calls]
         body = self.body.show(cut).replace(CALLS, "; ".join([*calls[:-1], last or calls[-1]]))
-        needed = [text for name, text in DECLARATIONS.items() if name in body]
+        needed = [text for words, text in DECLARATIONS.items() if re.search(words, body)]
         return f"{''.join(needed)}{head} = {body}\n{tail}"
 
 
