@@ -11,14 +11,15 @@ strategy gives its own meaning. `lang/primitives/markers.py` and `core.Region` d
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
+from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.forms import operands
 from nablam.lang.rewrite import Build
-from nablam.lang.types import FLOAT, INT, array_of, arrow, uncurry
+from nablam.lang.types import FLOAT, INT, UNIT, array_of, arrow, uncurry
 from nablam.passes.ad.floats import FLOATS, FloatWalker
 from nablam.passes.ad.sites import function_of
 from nablam.passes.ad.tapes import open_tapes
@@ -51,8 +52,23 @@ class Boundary(FloatWalker):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program.variants)
-        self.closures = operands(program)
+        self.original, self.closures = program, operands(program)
         self.added: dict[Function, Block] = {}
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.original)
+
+    @cached_property
+    def compares_cells(self) -> bool:
+        return "==" in c.primitives_in(*self.original.bodies)
+
+    def copy_for(self, value: Atom, *originals: Atom) -> Atom:
+        """A copy of `value`, unless nothing could tell: it is one of `originals`, whose arrays no code writes."""
+        if not self.has_array(value.type):
+            return value
+        written = any(part.written for part in within(map(self.flow.shape, originals)))
+        return self.copy(value) if written or self.compares_cells else value
 
     def finish(self, program: Program) -> Program:
         functions = {function: self.block(body) for function, body in program.functions.items()}
@@ -118,13 +134,14 @@ class Boundary(FloatWalker):
 
         run = Var("run", INT)
         runs = self.emit(c.Generate(), [Const(3)], array_of(FLOATS), [self.build(result, [run])], "runs")
-        return self.use("check_linear", runs, Const(messages.NOT_LINEAR[name]))
+        refuse = partial(self.emit, c.Prim("derivative_error"), [Const(messages.NOT_LINEAR[name])], UNIT)
+        return self.branch(self.call(self.linker.function("is_linear", NOWHERE), runs), lambda: c.NOTHING, refuse)
 
 
 class _Expander(Boundary):
     def __init__(self, program: Program, names: Collection[str]) -> None:
         super().__init__(program)
-        self.names, self.flow = names, Flow(program)
+        self.names = names
         seconds = Counter(b.arguments[0] for b in c.walk(*program.bodies) if b.operator == c.Field(1))
         self.only_second = {pair for pair, count in Counter(c.uses(*program.bodies)).items() if seconds[pair] == count}
         self.gradient_only: set[Atom] = set()  # The calls of `vjp` whose value nothing uses, and which give no pair.
@@ -168,7 +185,10 @@ class _Expander(Boundary):
             self.marked("#defer", lambda: self.seed(y, stock, messages.COTANGENT))
             return c.NOTHING if call.target in self.gradient_only else self.each("#primal", y)
 
-        inputs, stock = self.each("#track", x, "x"), self.stock(d_y)
+        inputs, stock = (
+            self.each("#track", x, "x"),
+            self.copy_for(d_y, call.arguments[2]) if d_y.type == FLOATS else self.stock(d_y),
+        )
         y, d_x = self.marked("#run", forward, "y"), self.each("#adjoint", inputs, "d_x")
         return d_x if call.target in self.gradient_only else self.pack([y, d_x])
 

@@ -28,4 +28,5 @@ class _Eraser(Boundary):
         f, x, name = binding.arguments[0], self.atom(binding.arguments[-1]), binding.target.name
         if binding.operator == c.Prim("checkpoint"):
             return self.apply(f, x, name=name)
-        return self.copy(self.apply(f, self.copy(x), name=name))
+        data = binding.arguments[-1], binding.target
+        return self.copy_for(self.apply(f, self.copy_for(x, *data), name=name), *data)

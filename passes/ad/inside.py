@@ -161,7 +161,7 @@ class _Copier(Boundary):
             self.marked("#plain", lambda: refuse_cycles(self, y, how.cyclic))
         outputs = self.each("#track", self.each("#primal", y), name)
         self.marked("#defer", back)
-        return self.copy(outputs)
+        return self.copy_for(outputs, binding.target)
 
     def custom(self, name: str, binding: Binding, x: Atom, verdict: Verdict) -> Atom:
         def value() -> Atom:
@@ -183,18 +183,18 @@ class _Copier(Boundary):
         if verdict is not Verdict.ACTIVE or self.mode == "derivatives":
             return y
         if self.mode in REVERSE:
-            return self.pull(name, rule, x, values, y)
+            return self.pull(name, binding, x, values, y)
         d_y = self.marked("#plain", lambda: self.along(name, rule, values, y, self.each("#tangent", x, "d_x")), "d_y")
         return self.perturb(y, d_y, messages.FORWARD_RULE)
 
-    def pull(self, name: str, rule: Atom, x: Atom, values: Atom, y: Atom) -> Atom:
+    def pull(self, name: str, call: Binding, x: Atom, values: Atom, y: Atom) -> Atom:
         def back() -> Atom:
-            d_x = self.along(name, rule, values, y, self.each("#adjoint", outputs, "d_y"))
+            d_x = self.along(name, call.arguments[1], values, y, self.each("#adjoint", outputs, "d_y"))
             return self.seed(inputs, d_x if d_x.type == FLOATS else self.stock(d_x), messages.RULE)
 
-        inputs, outputs = self.copy(x), self.each("#track", y, "y")
+        inputs, outputs = self.copy_for(x, call.arguments[2]), self.each("#track", y, "y")
         self.marked("#defer", lambda: self.marked("#plain", back))
-        return self.copy(outputs)
+        return self.copy_for(outputs, call.target)
 
     def along(self, name: str, rule: Atom, x: Atom, y: Atom, change: Atom) -> Atom:
         """The change of `y` for a change of `x`, or in reverse mode the adjoint of `x` for that of `y`."""
