@@ -28,6 +28,8 @@ from nablam.passes.lower.anf import to_anf
 from nablam.passes.lower.derive import derive, is_derived
 from nablam.passes.lower.mono import monomorphise
 from nablam.passes.models import models_to_data
+from nablam.passes.optimise.fuse import fuse_loops
+from nablam.passes.optimise.lanes import mark_lanes
 from nablam.passes.pure.oneref import merge_refs
 from nablam.passes.pure.store import pass_the_store
 from nablam.passes.simplify import simplify
@@ -176,6 +178,25 @@ PIPELINE = [
         absent=("marker",),
         wanted=lambda program, options: _uses(BARRIERS)(program, options) or has_tapes(program),
         about="Replaces the innermost derivative calls by ordinary code.",
+    ),
+    # After `ad`, whose loops they are mostly for. With `trap_nan`, each operation must keep its turn.
+    Pass(
+        "fuse",
+        lambda program, _: fuse_loops(program),
+        needs=FINAL,
+        absent=FINAL,
+        wanted=lambda _, options: not options.trap_nan,
+        optional=True,
+        about="Makes one loop of a loop that fills an array and one that reads it.",
+    ),
+    Pass(
+        "lanes",
+        lambda program, options: mark_lanes(program, options.fast_math),
+        needs=FINAL,
+        absent=FINAL,
+        wanted=lambda _, options: not (options.trap_nan or options.pure),
+        optional=True,
+        about="Marks the loops whose turns native code may run side by side.",
     ),
     # After `ad`, whose own cells must go too.
     Pass(

@@ -121,7 +121,7 @@ class _OperationWriter(Rewriter):
         strategy, span = self.strategy, self.span
         value = strategy.function("value", span)
         values = [x if x.type == FLOAT else self.call(value, x, name=f"{x.name}_value") for x in operands]
-        y = self.emit(Prim(self.row.name), values, FLOAT, name="y")
+        y = self.emit(Prim(self.row.name), values, FLOAT)
         arguments = [context, y]
         for index, operand in enumerate(operands):
             if operand.type != FLOAT:

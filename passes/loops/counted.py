@@ -20,6 +20,7 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Pro
 from nablam.lang.effects import is_pure, never_returns
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.rewrite import Rewriter
+from nablam.lang.tracing import is_traced
 from nablam.lang.types import INT, tuple_of
 from nablam.passes.loops.recursion import is_modest
 from nablam.passes.simplify.dead import drop_dead_code
@@ -43,7 +44,7 @@ def find_loops(program: Program, traced: str = "") -> Program:
 def as_loops(program: Program, traced: str = "") -> dict[Function, Block]:
     """A body without recursion for each function that counts."""
     found = {f: counted for f, body in program.functions.items() if (counted := _recognise(f, body))}
-    found = {f: counted for f, counted in found.items() if not (traced and traced in (f.name, f.origin))}
+    found = {f: counted for f, counted in found.items() if not is_traced(f, traced)}
     jumps = {jump for counted in found.values() for jump in counted.jumps}
     starts_anywhere = set()
     for binding in c.walk(*program.bodies) if found else ():

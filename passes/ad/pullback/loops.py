@@ -2,7 +2,7 @@
 
 for i = 1 to n do x := sin !x done    saves cos x in tape.(i - 1), and goes back by    d_x := times tape.(i - 1) !d_x
 
-Where each turn needs the one before, so that nothing is gained by flat arrays, many values share a tape of tuples.
+Many values share a tape of tuples. So do a few where each turn needs the one before, and flat arrays gain nothing.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from nablam.passes.ad.pullback.adjoints import ZERO
 from nablam.passes.ad.pullback.residuals import READ_AGAIN, Role
 from nablam.passes.ad.pullback.writer import Writer
 
-MOST_TAPES = 3
+MOST_TAPES, MOST_TAPES_IN_SEQUENCE = 8, 3
 
 
 class Loop:
@@ -64,7 +64,7 @@ class Loop:
 
     def new_tapes(self, saved: Sequence[Var]) -> None:
         w, size = self.writer, self.turns() if saved else NOTHING
-        together = self.changed and len(saved) > MOST_TAPES
+        together = len(saved) > (MOST_TAPES_IN_SEQUENCE if self.changed else MOST_TAPES)
         for values in [[*saved]] if together else [[value] for value in saved]:
             blank = w.pack([slots.fill(w, slots.type_for(w, value), None) for value in values])
             name = "tape" if together else f"{self.names[values[0]].removesuffix('_tape')}_tape"

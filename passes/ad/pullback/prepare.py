@@ -8,6 +8,7 @@ from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
 from nablam.lang.graphs import components
 from nablam.lang.rewrite import Rewriter
+from nablam.lang.tracing import is_traced
 from nablam.passes.ad.activity import entries_of, inside_of
 from nablam.passes.lift import lift_lambdas
 from nablam.passes.loops.counted import as_loops
@@ -48,7 +49,7 @@ def inline_calls(program: Program, traced: str) -> Program:
         for function in component:
             body = functions[function] = inliner.tidy(functions[function])
             small = c.size(body) <= (AT_ITS_ONLY_CALL if calls[function] == 1 else EVERYWHERE)
-            small = small and not (traced and traced in (function.name, function.origin))
+            small = small and not is_traced(function, traced)
             if small and function not in entries and set(component).isdisjoint(c.mentions(body)):
                 inliner.small[function] = body
     return c.prune(evolve(program, functions=functions))

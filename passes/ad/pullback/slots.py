@@ -5,6 +5,7 @@ from functools import partial
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Block, Const, Var
+from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.nouns import noun, of_type
 from nablam.lang.types import Type
 from nablam.passes.ad.pullback.writer import Writer
@@ -22,12 +23,21 @@ def _blank(w: Writer, type_: Type) -> Callable[[], Atom] | None:
     if type_.name == "array" or bare:
         return lambda: w.emit(c.Construct(bare[0]) if bare else c.MakeArray(), (), type_)
     if type_.name == "->":
-        never = partial(w.fail, _UNSAVED, type_.arguments[1])
-        return lambda: w.lambda_("unsaved", [Var("", type_.arguments[0])], never, w.enclosing.origin)
+        return lambda: _unsaved(w, type_)
     if type_.name in ("*", "ref") and all(parts):
         make = w.pack if type_.name == "*" else lambda items: w.prim("ref", *items)
         return lambda: make([part() for part in parts if part])
     return (lambda: Const(_BLANKS[type_.name])) if type_.name in _BLANKS else None
+
+
+def _unsaved(w: Writer, type_: Type) -> Atom:
+    """A backpropagator that is never called. It has no place, so all of one type merge."""
+    span, w.span = w.span, NOWHERE
+    never, w.span = (
+        w.lambda_("unsaved", [Var("", type_.arguments[0])], partial(w.fail, _UNSAVED, type_.arguments[1])),
+        span,
+    )
+    return never
 
 
 def type_for(w: Writer, value: Var) -> Type:
