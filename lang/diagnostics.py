@@ -1,7 +1,7 @@
 """Places in source text, and the errors and warnings that point at them."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from attrs import frozen
@@ -48,7 +48,12 @@ NOWHERE = Span(Source("<generated>", "", builtin=True), 0, 0)
 
 
 class Error(Exception):
-    """A fault in the user's program."""
+    """A fault in the user's program.
+
+    `calls` led to it, innermost first, each so many times. One at `NOWHERE` stands for those that are left out.
+    """
+
+    calls: Sequence[tuple[Span, int]] = ()
 
     def __init__(self, kind: Kind, message: str, span: Span, hint: str = "") -> None:
         super().__init__(kind, message, span, hint)
@@ -94,7 +99,16 @@ def render(diagnostic: Error | Notice, paint: Callable[[Role, str], str] = lambd
         f"  {paint('gutter', f'{gutter} |')} {line}",
         f"  {paint('gutter', ' ' * len(gutter) + ' |')} {' ' * _width(line[:column])}{paint(role, marker)}",
     ]
+    lines += [_call(*call, paint) for call in diagnostic.calls] if isinstance(diagnostic, Error) else []
     return "\n".join([*lines, f"  {paint('hint', 'hint:')} {diagnostic.hint}"] if diagnostic.hint else lines)
+
+
+def _call(span: Span, times: int, paint: Callable[[Role, str], str]) -> str:
+    if span is NOWHERE:
+        return f"  … {times:,} more calls"
+    text = " ".join(_visible(span.source.text[span.start : min(span.end, span.start + 200)]).split())
+    text = text if len(text) <= 60 else f"{text[:59]}…"
+    return f"  called from {paint('place', f'{span!r}:')} {text}{f'  ({times:,} times)' * (times > 1)}"
 
 
 def _visible(line: str) -> str:

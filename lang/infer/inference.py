@@ -156,12 +156,11 @@ class Inference:
             case s.Lambda():
                 return self.function(term, expected, why)
             case s.Match(None, cases):
-                name = s.Name("argument", span=span)
                 parameter, result = self.split(term, "->", 2, expected, why)
-                typed = self.bind(name, parameter, {})
                 with self.inside_function():
-                    body = s.Match(typed, self.cases(cases, parameter, result, _ANYWHERE), span=span, type=result)
-                return s.Lambda((typed,), body, span=span, type=expected)
+                    cases = self.cases(cases, parameter, result, _ANYWHERE)
+                typed = self.bind(s.Name(_called(self.solver.head(parameter)), span=span), parameter, {})
+                return s.Lambda((typed,), s.Match(typed, cases, span=span, type=result), span=span, type=expected)
             case s.Match():
                 return self.match(term, expected, why)
             case s.If(condition, then, otherwise):
@@ -416,6 +415,12 @@ class Inference:
         if recursive and not (isinstance(pattern, s.Name) and isinstance(value, s.Lambda)):
             raise Error("type", "`let rec` defines only functions", binding.span)
         return s.Binding(pattern, value, span=binding.span)
+
+
+def _called(type_: Type) -> str:
+    """A name for the argument of a `function`."""
+    names = {"list": "items", "array": "items", "int": "n", "float": "x", "char": "c", "string": "text", "*": "parts"}
+    return names.get(type_.name) or (type_.name.lower() if type_.name.isidentifier() else "argument")
 
 
 def _within(why: str) -> str:

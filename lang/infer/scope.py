@@ -84,7 +84,8 @@ class Scope:
     _log: list[tuple[Table, str, Any, Any]] = field(factory=list, init=False)
 
     def copy(self) -> "Scope":
-        return evolve(self, **{table: dict(getattr(self, table)) for table in get_args(Table)})
+        tables: dict[str, Any] = {table: dict(getattr(self, table)) for table in get_args(Table)}
+        return evolve(self, **tables)
 
     def names(self) -> set[str]:
         """The names of values, with those one module down."""
@@ -134,8 +135,7 @@ class Scope:
             head, dot, tail = rest.partition(".")
             if not dot or head not in inside.modules:
                 if rest.startswith("Stdlib."):
-                    builtin = {"types": _builtin_types, "constructors": _builtin_constructors}.get(table, dict)
-                    return builtin().get(tail), [tail]
+                    return getattr(Scope(self.outer), table).get(tail), [tail]
                 return None, [name, *[f"{path}.{rest}" for path in reversed(inside.opened)]]
             inside, rest = inside.modules[head], tail
         return getattr(inside, table)[rest], []

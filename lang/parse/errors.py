@@ -147,8 +147,8 @@ def explain(token: Token, words: Sequence[Token], allowed: set[str], stack: Sequ
             return Error("syntax", f"Nablam has no {what}", at(place, place + len(found[0].split()[0])), hint)
     for pattern, hint in HABITS.items():
         if found := stops_in(pattern):
-            place = at(first + found.start(), first + found.end())
-            return Error("syntax", f"`{found[0].split()[0][:40]}` has no meaning here", place, hint)
+            habit = at(first + found.start(), first + found.end())
+            return Error("syntax", f"`{found[0].split()[0][:40]}` has no meaning here", habit, hint)
     if token.type == "STRAY":
         return _stray(token, before, text, at)
     return _unexpected(token, start, words, allowed, stack, at)

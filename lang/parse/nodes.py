@@ -1,7 +1,7 @@
 """From the trees of the grammar's rules to the nodes of the syntax tree. What is only notation ends here."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from attrs import evolve
 from lark import Token, Tree
@@ -115,7 +115,7 @@ def _node(rule: str, parts: list[Any], span: Span) -> Any:
             return s.Local(s.Open(path, span=module.span), body, span=span)
         case "character", [s.Construct(path, None) as module, body]:
             statements, last = s.flatten_block(s.Block((), body))
-            return s.Local(s.Open(path, span=module.span), s.List((*statements, last), span=span), span=span)
+            return s.Local(s.Open(path, span=module.span), s.List(cast(Any, (*statements, last)), span=span), span=span)
         case "qualified_operator", [module, operator]:
             if not isinstance(module, s.Construct):
                 raise Error("syntax", "expected an expression, but found an operator", operator.span)
@@ -156,10 +156,10 @@ def _node(rule: str, parts: list[Any], span: Span) -> Any:
         case "handler", [case]:
             return s.Match(None, (), (case,), span=span)
         case "match", [scrutinee, *arms]:
-            if not (cases := tuple([arm for arm in arms if isinstance(arm, s.Case)])):
+            if not (cases := [arm for arm in arms if isinstance(arm, s.Case)]):
                 raise Error("syntax", "this `match` has no case for a value", span, "write `try … with`")
             handlers = tuple([arm.handlers[0] for arm in arms if isinstance(arm, s.Match)])
-            return s.Match(scrutinee, cases, handlers, span=span)
+            return s.Match(scrutinee, tuple(cases), handlers, span=span)
         case "try", [body, *handlers]:
             return s.Match(body, (), tuple(handlers), span=span)
         case "for", [index, first, way, last, state, start, body]:

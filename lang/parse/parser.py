@@ -54,7 +54,8 @@ def _parse(whole: Span, words: Sequence[Token], start: str) -> Any:
     if not whole.source.builtin:  # The code that `derive` writes has a bracket for each field.
         refuse_undecoded(text, at)
         unclosed_brackets(words, at)
-    parser, terminals = _lark().parse_interactive(start=start), _terminals()
+    parser: Any = _lark().parse_interactive(start=start)
+    terminals = _terminals()
     try:
         for word in words:
             parser.feed_token(word.update(terminals[word.type]) if word.type in terminals else word)

@@ -108,14 +108,14 @@ def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
         case s.Match():
             return OPEN, _match(term)
         case s.If():
-            return IF, _conditional(term)
+            return IF, _conditional(term, level)
         case s.While(condition, body):
             return APPLY, _loop(term, ["while ", _term(condition, ASSIGN)], body)
         case s.For(index, first, last, step, body, state, start):
             way = " to " if step > 0 else " downto "
             header = ["for ", _term(index, ATOM), " = ", _term(first, OR), way, _term(last, OR)]
-            header += [" with ", _term(state, ATOM), " = ", _term(start, OR)] if state and start else []
-            return APPLY, _loop(term, header, body)
+            carried = [SPACE, Group("with ", _term(state, ATOM), " = ", _term(start, OR))] if state and start else []
+            return APPLY, _loop(term, [Group(Group(*header), *carried, indent=4)], body)
         case s.Comprehension(index, size, item):
             header = ["[|for ", _term(index, ATOM), " < ", _term(size, CONCAT), " ->"]
             return ATOM, Group(term.span, *header, Indented(SPACE, _term(item, OPEN)), "|]")
@@ -188,16 +188,27 @@ def _index(array: s.Term, index: s.Term) -> Doc:
     return Group(_subject(array), ".(", _term(index, OR), ")")
 
 
-def _conditional(term: s.If) -> Doc:
+def _conditional(term: s.If, level: int) -> Doc:
     parts: list[Doc] = []
     rest: s.Term | None = term
     while isinstance(rest, s.If):
         header = ["if ", _term(rest.condition, ASSIGN), " then"]
         parts.append(Group(rest.span, *header, _branch(rest.then)))
-        rest = rest.otherwise
-        if rest:
-            parts += [SPACE, "else " if isinstance(rest, s.If) else Group("else", _branch(rest))]
+        gap, rest = " " if isinstance(rest.then, s.Block | s.Match) else SPACE, rest.otherwise
+        if isinstance(rest, s.If):
+            parts += [gap, "else "]
+        elif rest and _may_run_on(rest, level):
+            parts += [gap, Group("else", Indented(NEWLINE, _term(rest, level)))]
+        elif rest:
+            parts += [gap, Group("else", _branch(rest))]
     return Group(*parts)
+
+
+def _may_run_on(last: s.Term, level: int) -> bool:
+    """A `let` or a `match` reaches as far as it can, so it needs no `begin` where nothing follows."""
+    if isinstance(last, s.Block):
+        return level in (OPEN, SEQUENCE) and isinstance(next(iter(last.statements), None), s.Let)
+    return isinstance(last, s.Match) and level == OPEN
 
 
 def _branch(term: s.Term) -> Doc:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from nablam.lang import manual
 from nablam.lang.core import Var
@@ -80,7 +81,7 @@ class Document:
         assert found
         path = found[1]
         if not path and before[: found.start()].endswith("."):
-            return {label: ("Field", "") for each in (scope, *scope.modules.values()) for label in each.labels}
+            return dict.fromkeys(chain(scope.labels, *[each.labels for each in scope.modules.values()]), ("Field", ""))
         try:
             inside = scope.find_module(path[:-1], NOWHERE) if path else scope
         except Error:

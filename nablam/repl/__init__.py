@@ -12,7 +12,8 @@ from typing import NamedTuple
 from attrs import evolve
 
 from nablam import driver
-from nablam.driver import Misuse
+from nablam.driver import FaultyPass, Misuse
+from nablam.driver.strategies import check_strategy
 from nablam.lang import manual
 from nablam.lang.diagnostics import CompilerBug, Error, Source, Span
 from nablam.lang.infer.scope import Scheme
@@ -24,19 +25,19 @@ from nablam.lang.show.listing import show_program
 from nablam.lang.show.printer import show_name
 from nablam.lang.types import UNIT, Type, uncurry
 from nablam.passes.ad import STRATEGIES
-from nablam.passes.pipeline import PIPELINE, Options
-from nablam.repl.display import display
+from nablam.passes.pipeline import PIPELINE, Options, Pass
 from nablam.repl.entries import entries, is_command
 from nablam.repl.session import Session, named
 from nablam.runtime import memory
+from nablam.runtime.display import display
 from nablam.runtime.machine import Machine
 from nablam.terminal.report import in_colour, report
 
 
-def repl(machine: Machine) -> None:
+def repl(machine: Machine, pipeline: Sequence[Pass] = PIPELINE) -> None:
     if sys.stdin is None:
         raise Unreadable("cannot read standard input: it is closed")
-    state = Repl(machine)
+    state = Repl(machine, pipeline)
     with memory.rationed(), suppress(EOFError):
         _converse(state) if sys.stdin.isatty() else _read_pipe(state)
 
@@ -76,7 +77,8 @@ def _complain(message: str) -> None:
 class Repl:
     """A session with its settings. A command's method takes the place of what follows the command's name."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, pipeline: Sequence[Pass] = PIPELINE) -> None:
+        self.pipeline = pipeline
         self.session, self.options = Session(machine), Options(trap_nan=machine.trap_nan)
         self.loaded: str | None = None
         self._write, machine.write = machine.write, self.write
@@ -92,7 +94,7 @@ class Repl:
             self.answer(entry)
         except Error as error:
             report(error)
-        except (Misuse, Unreadable) as failure:
+        except (Misuse, Unreadable, FaultyPass) as failure:
             _complain(f"error: {failure}")
         except MemoryError:
             _complain("error: out of memory")
@@ -164,7 +166,7 @@ class Repl:
             print(f"{show_name(name)} : {self.session.signature(s.Name(name))}")
 
     def dump(self, argument: Span) -> None:
-        stages = "|".join(["parse", driver.FINAL, *(each.name for each in PIPELINE)])
+        stages = "|".join(["parse", driver.FINAL, *(re.escape(each.name) for each in self.pipeline)])
         stage = re.match(rf"((?:{stages})(?:\.\d+)?)\s+", _text(argument))
         term = _expression(
             argument._replace(start=argument.start + (stage.end() if stage else 0)), self.session.scope.values
@@ -172,9 +174,9 @@ class Repl:
         with self.session.library.solver.undone():
             typed = self.session.program(_printing(term, self.session.type_of(term)))
             steps = (
-                [driver.compile_until(typed, self.options, stage[1])]
+                [driver.compile_until(typed, self.options, stage[1], pipeline=self.pipeline)]
                 if stage
-                else driver.steps_until(typed, self.options)
+                else driver.steps_until(typed, self.options, pipeline=self.pipeline)
             )
             text = "\n".join(map(driver.dump, steps))
         if in_colour(sys.stdout):
@@ -204,6 +206,9 @@ class Repl:
             return print("\n".join(f"{name} {value}" for name, value in settings.items()))
         value = " ".join(values)
         match _unique(word, list(settings), "setting"):
+            case "ad" if value.endswith(".nab"):
+                check_strategy(path := os.path.expanduser(value))
+                self.options = evolve(self.options, ad=path)
             case "ad":
                 self.options = evolve(self.options, ad=_unique(value, STRATEGIES, "strategy"))
             case "pure":

@@ -10,7 +10,9 @@ Each instance goes one level into its type and uses the same operation on the pa
 in `derive.nab`, and `instances.py` writes those for tuples, records and variants.
 """
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,17 +35,19 @@ from nablam.lang.types import (
     UNIT,
     Type,
     Variants,
+    array_of,
     match_type,
     stem_of,
     uncurry,
 )
 from nablam.passes.lower import instances
 from nablam.passes.lower.captures import make_captures_explicit
+from nablam.passes.lower.ground import Substitution
 from nablam.passes.lower.mono import Specialiser, Use
 
 # These cannot fail and take no function, so all uses share one instance.
 _SHARED = frozenset(
-    {"show", "print", "write", "write_argument", "hash", "Hashtbl.hash"}
+    {"show", "print", "write", "write_argument", "hash", "Hashtbl.hash", "count_floats"}
     | {"order", "compare", "min", "max", "==", "!=", *COMPARISONS}
 )
 # For each operation, which parameter has the type that decides its instance.
@@ -57,6 +61,7 @@ _FOR_ANY_TYPE = {
 _SHOW_SCALAR = {"int": "string_of_int", "float": "string_of_float", "string": "String.quoted"}
 _OPAQUE = ("->", "ref", "_tape")  # The pass `models` says what floats these have.
 _SCALARS = SCALARS | {CHAR}
+_TRUTHS = s.Literal(True, type=BOOL), s.Literal(False, type=BOOL)
 
 MOST_INSTANCES = 5_000  # For one place in the source.
 
@@ -92,6 +97,12 @@ class Deriver(Specialiser):
         self.counts: Counter[Span] = Counter()
         self.generated: dict[tuple[str, str, int], Scheme] = {}
 
+    def fresh(self, variables: Sequence[Var], types: Substitution, span: Span) -> dict[Var, Var]:
+        """The field `a2` of an instance is called after its type, now that this is known."""
+        made = super().fresh(variables, types, span)
+        numbered = {old: new for old, new in made.items() if re.fullmatch(r"[abx][0-9]+", old.name)}
+        return made | {old: Var(f"{old.name[0]}_{_holds(new.type)}", new.type) for old, new in numbered.items()}
+
     def term(self, node: Any) -> Any:
         return super().term(_as_match(node))
 
@@ -124,7 +135,8 @@ class Deriver(Specialiser):
     def definition(self, name: str, subject: Type, span: Span) -> Scheme:
         """The definition for the outermost layer of `subject`, which is polymorphic in what that holds."""
         noun, variant = _noun(name), self.variants.get(subject.name)
-        candidates = [f"{noun}_{subject.name}"] if subject.name in BUILTIN_ARITIES else []
+        candidates = [f"{noun}_float_array"] if subject == array_of(FLOAT) else []
+        candidates += [f"{noun}_{subject.name}"] if subject.name in BUILTIN_ARITIES else []
         candidates += [_FOR_ANY_TYPE[name]] if name in _FOR_ANY_TYPE else [f"{noun}_scalar"] * (subject in _SCALARS)
         candidates += [f"{noun}_opaque"] * (subject.name in _OPAQUE)
         for candidate in candidates:
@@ -144,6 +156,12 @@ class Deriver(Specialiser):
             scope.labels.clear()  # Each definition copies the scope, which must not grow with the program.
             scope.constructors = dict(self.constructors)
         return self.generated[key]
+
+
+def _holds(type_: Type) -> str:
+    if type_.name in ("list", "array"):
+        return "rows" if type_.arguments[0].name == "array" else f"{stem_of(type_.arguments[0])}s"
+    return stem_of(type_).rpartition("_")[2] if type_.arguments else type_.name.lower()
 
 
 def _noun(name: str) -> str:
@@ -176,11 +194,12 @@ def _as_primitive(name: str, subject: Type, variants: Variants) -> str | None:
 
 
 def _as_match(node: Any) -> Any:
-    """`x = []` as `match x with [] -> true | _ -> false`, which works whatever the list holds."""
-    match node:
+    """`if x = [] then a else b` as `match x with [] -> a | _ -> b`, which works whatever the list holds."""
+    match node.condition if isinstance(node, s.If) else node:
         case s.Apply(s.Name(name) as function, operands) if tests_a_constant(function, operands):
             other, constant = operands if is_constant(operands[1]) else operands[::-1]
-            yes, no = (s.Literal(equal == (name in ("=", "==")), type=BOOL) for equal in (True, False))
-            cases = s.Case(constant, None, yes), s.Case(s.Wildcard(type=other.type), None, no)
-            return s.Match(other, cases, span=node.span, type=BOOL)
+            yes, no = (node.then, node.otherwise or s.Literal(None)) if isinstance(node, s.If) else _TRUTHS
+            equal, different = (yes, no) if name in ("=", "==") else (no, yes)
+            cases = s.Case(constant, None, equal), s.Case(s.Wildcard(type=other.type), None, different)
+            return s.Match(other, cases, span=node.span, type=node.type)
     return node

@@ -120,6 +120,11 @@ def _fold(cases: Sequence[Case]) -> str:
     return f"(f : 'b -> float -> 'b) (total : 'b) (x : 'a) = match x with {' | '.join(arms)}"
 
 
+def _count(cases: Sequence[Case]) -> str:
+    arms = [f"{c.pattern('x')} -> {' + '.join([f'count_floats {x}' for x in c.fields('x')]) or 0}" for c in cases]
+    return f"x : int = match x with {' | '.join(arms)}"
+
+
 _TEXT: dict[str, Callable[[Sequence[Case]], str]] = {
     "write": _write,
     "write_argument": partial(_write, as_argument=True),
@@ -131,4 +136,5 @@ _TEXT: dict[str, Callable[[Sequence[Case]], str]] = {
     "map_floats": _map,
     "map2_floats": _map2,
     "fold_floats": _fold,
+    "count_floats": _count,
 }

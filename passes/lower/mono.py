@@ -48,9 +48,13 @@ def monomorphise(typed: Typed) -> s.Tree:
 
 @frozen(eq=False)
 class Use:
-    """One use of library code by the user's. All that is copied for it has its place."""
+    """One use of library code by the user's. All that is copied for it has its place.
+
+    A recursive function with a function to call outlasts inlining. It gets the name `title`, such as `loss_map`.
+    """
 
     span: Span
+    title: str = ""
 
 
 @define(eq=False)
@@ -89,6 +93,7 @@ class Specialiser:
         self.meanings: dict[Var, Var | _Template] = {}
         self.types = Substitution()
         self.use: Use | None = None
+        self.owner = ""  # The name of the user's function that is being copied.
         self._wanted_from_library: list[_Copy] = []
         self._callees: dict[Hashable, s.Name] = {}
         self._copied = 0
@@ -206,9 +211,15 @@ class Specialiser:
             if self._copied > COPY_LIMIT:
                 message = f"the copies of `{variable.name}` and others come to more than {COPY_LIMIT:,} nodes"
                 raise Error("type", message, span, "each use of a polymorphic or higher-order function is a copy")
-            copy = template.shared[key] = self.copy(template, instance, self.use or (Use(span) if builtin else None))
+            copy = template.shared[key] = self.copy(
+                template, instance, self.use or (self.new_use(variable, type_, span) if builtin else None)
+            )
             (self._wanted_from_library if builtin else template.wanted).append(copy)
         return copy.variables[variable]
+
+    def new_use(self, variable: Var, type_: Type, span: Span) -> Use:
+        own = self.owner and any(map(self.holds_function, uncurry(type_)[0]))
+        return Use(span, f"{self.owner}_{variable.name.rpartition('.')[2]}" if own else variable.name)
 
     def request_as(self, name: str, variable: Var, instance: Sequence[Type], use: Use) -> Var:
         """A new copy of a built-in function, under another name."""
@@ -220,7 +231,16 @@ class Specialiser:
     def copy(self, template: _Template, instance: Sequence[Type], use: Use | None) -> _Copy:
         let = template.let
         types = Substitution(template.types | dict(zip(let.quantified, instance, strict=True)))
-        return _Copy(template, types, self.fresh(s.defined(let), types, use.span if use else let.span), use)
+        copy = _Copy(template, types, self.fresh(s.defined(let), types, use.span if use else let.span), use)
+        if (
+            use
+            and use.title
+            and let.recursive
+            and next(iter(copy.variables)) in self.library.definitions
+            and self.higher_order(copy)
+        ):
+            copy.variables.update({old: Var(use.title, new.type) for old, new in copy.variables.items()})
+        return copy
 
     def higher_order(self, copy: _Copy) -> bool:
         """Whether a function goes into or comes out of one of the definitions."""
@@ -236,12 +256,13 @@ class Specialiser:
         return [self.make(copy) for copy in template.wanted]
 
     def make(self, copy: _Copy) -> s.Let:
-        let, outer = copy.template.let, (self.types, self.use)
+        let, outer = copy.template.let, (self.types, self.use, self.owner)
         self.types, self.use = copy.types, copy.use
+        self.owner = self.owner or next((variable.name for variable in copy.variables.values()), "")
         self.meanings |= copy.variables
         made = s.map_children(let, self.term, span=self.use.span if self.use else let.span, quantified=())
         self.meanings |= dict.fromkeys(copy.variables, copy.template)
-        self.types, self.use = outer
+        self.types, self.use, self.owner = outer
         return made
 
 
