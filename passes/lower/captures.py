@@ -3,7 +3,7 @@
 Needs `mono`. Leaves no function that uses a local variable from outside itself. So from here on a closure stands for
 the arguments that it has, and what it still takes from around it is top-level.
 
-    let scale w b = fun x -> w * x    becomes    let scale w b = (fun w x -> w * x) w
+    let scale w b = fun x -> w * x    becomes    let scale w b = let scale_fun w x = w * x in scale_fun w
 """
 
 from collections.abc import Sequence
@@ -27,10 +27,12 @@ class _Closer:
     """`order` numbers the local variables as they are bound. `meanings` has their terms in the current function."""
 
     def __init__(self) -> None:
+        self.enclosing = "main"
         self.order: dict[Var, int] = {}
         self.meanings: dict[Var | None, s.Name | s.Apply] = {}
 
     def top_level(self, statement: s.Statement) -> Any:
+        self.enclosing = next((variable.name for variable in s.defined(statement)), "main")
         if not isinstance(statement, s.Let):
             return self.term(statement)
         return evolve(statement, bindings=tuple([evolve(b, value=self.term(b.value)) for b in statement.bindings]))
@@ -47,7 +49,8 @@ class _Closer:
                 return evolve(node, function=head.function, arguments=(*head.arguments, *map(self.term, arguments)))
             case s.Lambda():
                 captures = self.captures(node)
-                return self.applied(self.code(node, captures), captures, node)
+                code = self.code(node, captures)
+                return self.named(code, captures, node) if captures else code
             case s.Let():
                 return self.let(node)
             case s.Case(pattern) | s.Comprehension(pattern):
@@ -59,6 +62,11 @@ class _Closer:
     def captures(self, *functions: s.Term) -> list[Var]:
         """Those bound inside the functions have not been noted yet."""
         return sorted([v for v in s.binders(*functions) if v in self.order], key=self.order.__getitem__)
+
+    def named(self, code: s.Lambda, captures: Sequence[Var], original: s.Term) -> s.Block:
+        name, span = _name(Var(f"{self.enclosing}_fun", code.type), code), code.span
+        let = s.Let((s.Binding(name, code, span=span),), span=span)
+        return s.Block((let,), self.applied(name, captures, original), span=span, type=original.type)
 
     def applied(self, code: s.Term, captures: Sequence[Var], original: s.Term) -> Any:
         arguments = tuple([self.term(_name(variable, original)) for variable in captures])
@@ -72,8 +80,7 @@ class _Closer:
         self.note(s.binders(*function.parameters))
         body, self.meanings = self.term(function.body), outer
         if isinstance(body, s.Lambda):  # It must not become one function with this one, and so gain its arguments.
-            inner = _name(Var("closed", body.type), body)
-            body = s.Block((s.Let((s.Binding(inner, body, span=body.span),), span=body.span),), inner, type=body.type)
+            body = self.named(body, (), body)
         return s.Lambda(parameters, body, span=function.span, type=arrow([v.type for v in captures], function.type))
 
     def refer(self, group: Sequence[tuple[Var, Var]], captures: Sequence[Var], place: s.Term) -> None:
