@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,9 +16,9 @@ from attrs import frozen
 
 from nablam import driver
 from nablam.driver.backends import BACKENDS, C, c_source
-from nablam.frontends.derivatives import DIRECTIONS
+from nablam.frontends.derivatives import Derivative
 from nablam.lang.core import Program
-from nablam.lang.diagnostics import Error
+from nablam.lang.diagnostics import Error, Notice
 from nablam.lang.show import listing
 from nablam.lang.types import BUILTIN_VARIANTS, Type, Variants, names_in
 from nablam.passes.ad import STRATEGIES
@@ -45,6 +46,12 @@ def room() -> Iterator[None]:
 class Settings:
     backend: str = "interp"
     ad: str = "auto"
+    fast_math: bool = False
+
+    def __getattr__(self, name: str) -> bool:
+        if name != "fast_math":  # A pickle may be older than that.
+            raise AttributeError(name)
+        return False
 
     def __attrs_post_init__(self) -> None:
         for name, value, choices in [("backend", self.backend, BACKENDS), ("ad", self.ad, STRATEGIES)]:
@@ -67,17 +74,17 @@ class Specialised:
         deep = any(name in variants and name not in BUILTIN_VARIANTS for name in names_in(types))
         self.give, self.take = (room()(give), room()(take)) if deep else (give, take)
         self.idle: list[tuple[Machine, Callable[[], object]]] = []
-        self.relocated: Callable[[Error], Error] = lambda error: error  # For a front end, whose user has another text.
 
     def steps(self) -> Iterator[Step]:
-        return driver.steps_until(self.callee.program(self.types), Options(ad=self.settings.ad))
+        return driver.steps_until(
+            self.callee.program(self.types), Options(ad=self.settings.ad, fast_math=self.settings.fast_math)
+        )
 
     @cached_property
     def program(self) -> Program:
-        try:
-            *_, last = self.steps()
-        except Error as error:
-            raise self.relocated(error) from None
+        for last in self.steps():
+            for notice in last.warnings:
+                warn(notice)
         return executable(last.program)
 
     def prepare(self) -> tuple[Machine, Callable[[], object]]:
@@ -100,16 +107,24 @@ class Specialised:
             machine, run = self.idle.pop()
         except IndexError:
             machine, run = self.prepare()
-        theirs = Host(ours.given, ours.given_strings)
+        theirs = Host(ours.given, ours.given_strings, ours.blocks)
         nobody, machine.host = machine.host, theirs
         try:
             run()
         except Error as error:
-            raise self.relocated(error) from None
+            raise error.with_traceback(None) from None  # The interpreter's frames would only hide its place.
         finally:
             machine.host = nobody  # An idle program must not keep the arguments alive.
             self.idle.append((machine, run))
         return self.take(Host(theirs.given, theirs.given_strings), self.types[-1], self.variants)
+
+    def snapshot(self) -> Callable[[Sequence[Any], "Function"], Any]:
+        """`call`, with all that it reads besides its arguments as it is now."""
+        return self.call
+
+
+def warn(notice: Notice) -> None:
+    warnings.warn_explicit(notice.message, UserWarning, notice.span.source.name, notice.span.line)
 
 
 class Function(ABC):
@@ -122,7 +137,7 @@ class Function(ABC):
     def _specialise(self, arguments: Sequence[Any]) -> Specialised: ...
 
     @abstractmethod
-    def _derivative(self, name: str) -> "Function": ...
+    def _derivative(self, derivative: Derivative) -> "Function": ...
 
     @property
     @abstractmethod
@@ -140,25 +155,39 @@ class Function(ABC):
         return f"<nablam.Function {self.__name__}({', '.join(self._names)})>"
 
     @cached_property
-    def _derivatives(self) -> dict[str, "Function"]:
+    def _derivatives(self) -> dict[Derivative, "Function"]:
         """Those that have been asked for, so that `grad(f)(x)` in a loop compiles once."""
         return {}
+
+    def _derived(self, derivative: Derivative) -> "Function":
+        if derivative not in self._derivatives:
+            self._derivatives.setdefault(derivative, self._derivative(derivative.of(len(self._names))))
+        return self._derivatives[derivative]
 
     @cached_property
     def __signature__(self) -> inspect.Signature:
         return inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in self._names])
 
     def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
+        return self._bound(arguments, keywords).args
+
+    def _positional(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        if named := self._bound(arguments, {**keywords}).kwargs.keys() & keywords.keys():
+            raise TypeError(f"{self.__name__}(): `{min(named)}` goes only by name, so pass it with `functools.partial`")
+        return self._bound(arguments, keywords).args
+
+    def _bound(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> inspect.BoundArguments:
         try:
             bound = self.__signature__.bind(*arguments, **keywords)
         except TypeError as failure:
             raise TypeError(f"{self.__name__}({', '.join(self._names)}): {failure}") from None
         bound.apply_defaults()
-        return bound.args
+        return bound
 
     def _wrong(self, index: int, unfit: Unfit) -> TypeError:
         path = unfit.path if len(unfit.path) < 80 else f"…{unfit.path[-80:]}"
-        return TypeError(f"{self.__name__}(): the argument `{self._names[index]}{path}` {unfit.reason}")
+        name = f"`{self._names[index]}{path}`" if index < len(self._names) else f"number {index + 1}"
+        return TypeError(f"{self.__name__}(): the argument {name} {unfit.reason}")
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         values = self._bind(arguments, keywords) if keywords or len(arguments) != len(self._names) else arguments
@@ -191,11 +220,3 @@ def _unpickled(recipe: bytes) -> Any:
     """A pool sends the function with every task. Its workers should compile it only once."""
     make, *arguments = _Unpickler(io.BytesIO(recipe)).load()
     return make(*arguments)
-
-
-def derivative_names(derivative: str, names: Sequence[str]) -> list[str]:
-    """The parameters of a derivative of a function with the parameters `names`."""
-    direction = {"jvp": "tangent", "vjp": "cotangent"}.get(derivative, "vector")
-    while direction in names:
-        direction += "_"
-    return [*names[:1], *[direction] * DIRECTIONS[derivative], *names[1:]]

@@ -30,6 +30,7 @@ class Cells(Magics):
     @argument("name", nargs="?", help="Give this name to the module, and define no other.")
     @argument("--backend", choices=BACKENDS, default="interp")
     @argument("--ad", choices=STRATEGIES, default="auto")
+    @argument("--fast-math", action="store_true")
     @cell_magic
     def nablam(self, line: str, cell: str) -> Any:
         """Run the cell, give the value of its last expression, and make its functions and constructors Python's."""
@@ -39,7 +40,7 @@ class Cells(Magics):
             source = Source(f"<cell {shell.execution_count}>", f"\n{cell}")
             with room():
                 own = parse_with_uses(source)
-            module = Module(source, [*self.items, *own], Settings(options.backend, options.ad))
+            module = Module(source, [*self.items, *own], Settings(options.backend, options.ad, options.fast_math))
             warn(module, len(self.items))
             value = _run(module, len(self.items))
         except Error as error:

@@ -1,6 +1,5 @@
 """A program's top-level names, from Python."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from functools import partial
 from keyword import iskeyword
@@ -8,13 +7,15 @@ from typing import Any
 
 from attrs import evolve
 
+from nablam.frontends.derivatives import Derivative
 from nablam.lang.diagnostics import Source
 from nablam.lang.infer.lint import warnings as notices
 from nablam.lang.parse import syntax as s
 from nablam.lang.parse.parser import parse
 from nablam.lang.parse.sources import parse_with_uses
 from nablam.lang.types import UNIT, Type, holding, names_in
-from nablam.python.calling import Function, Settings, Specialised, derivative_names, room
+from nablam.python import calling
+from nablam.python.calling import Function, Settings, Specialised, room
 from nablam.python.entry import Callee, Checked
 from nablam.python.signature import Signature, outline
 from nablam.python.values import Variant
@@ -31,7 +32,7 @@ class Defined(Function):
         parameters = self._signature.parameters
         self.__name__, self._names = name, _parameter_names(callee.items, name, arity or len(parameters))
         for derivative in derivatives:
-            self.__name__, self._names = f"{derivative}({self.__name__})", derivative_names(derivative, self._names)
+            self.__name__, self._names = f"{derivative.name}({self.__name__})", derivative.parameters(self._names)
         self._open = [i for i, type_ in enumerate(parameters) if any(name[0] == "'" for name in names_in([type_]))]
         self._by_outline: dict[Hashable, Specialised] = {}
         self._by_types: dict[tuple[Type, ...], Specialised] = {}
@@ -40,8 +41,8 @@ class Defined(Function):
     def source(self) -> str:
         return self._module._source.text
 
-    def _derivative(self, name: str) -> Function:
-        return Defined(self._module, evolve(self._callee, derivatives=(*self._callee.derivatives, name)))
+    def _derivative(self, derivative: Derivative) -> Function:
+        return Defined(self._module, evolve(self._callee, derivatives=(*self._callee.derivatives, derivative)))
 
     def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
         bare = self._signature.parameters == (UNIT,) and not arguments and not keywords
@@ -74,9 +75,15 @@ class Defined(Function):
 def _parameter_names(items: Sequence[s.Item], name: str, count: int) -> list[str]:
     """The names in the definition, where it has ones that Python allows, and otherwise `arg1` and so on."""
     names = [f"arg{index + 1}" for index in range(count)]
+    while name not in [own.name for own in s.written_names(*items)] and "." in name:
+        module, _, name = name.partition(".")
+        bodies = [item.body for item in items if isinstance(item, s.Module) and item.name == module]
+        items = bodies[-1] if bodies and isinstance(bodies[-1], tuple) else ()
     bindings = [b for item in items if isinstance(item, s.Let) for b in item.bindings]
     values = [b.value for b in bindings if name in [n.name for n in s.descendants(b.pattern) if isinstance(n, s.Name)]]
-    for index, pattern in enumerate(s.merge_lambdas(values[-1])[0] if isinstance(values[-1], s.Lambda) else []):
+    for index, pattern in enumerate(
+        s.merge_lambdas(values[-1])[0] if values and isinstance(values[-1], s.Lambda) else []
+    ):
         own = s.unannotated(pattern)
         if isinstance(own, s.Name) and own.name.isidentifier() and not iskeyword(own.name) and own.name not in names:
             names[index] = own.name
@@ -97,21 +104,30 @@ class Module:
             self._checked = Checked(items)
         self._functions: dict[str, Defined] = {}
 
-    def _function(self, name: str, derivatives: tuple[str, ...] = ()) -> Defined:
-        return Defined(self, Callee(self._items, name, derivatives))
+    def _function(self, name: str, derivatives: Sequence[Derivative] = ()) -> Defined:
+        return Defined(self, Callee(self._items, name, Derivative.stored(derivatives)))
+
+    def _table(self, path: str) -> Any:
+        """What the module at a path such as `A.B.` defines, or with none the program."""
+        table: Any = self._checked.scope
+        for name in path.split(".")[:-1]:
+            table = table.modules[name]
+        return table
 
     def __getitem__(self, name: str) -> Any:
-        scope = self._checked.scope
-        if name in scope.values:
+        path, dot, own = ("", "", name) if name in self._checked.scope.values else name.rpartition(".")
+        table = self._table(path + dot)
+        if own in table.values:
             function = self._functions.get(name) or self._functions.setdefault(name, self._function(name))
             return function if function._names else function()
-        owner, tag = scope.constructors[name]
+        if own not in table.constructors and own in table.modules:
+            return _Inner(self, f"{name}.")
+        owner, tag = table.constructors[own]
         has_fields = self._checked.library.solver.variants[owner].constructors[tag].fields
-        return partial(Variant, name) if has_fields else Variant(name)
+        return partial(Variant, own) if has_fields else Variant(own)
 
     def __getattr__(self, name: str) -> Any:
-        checked = vars(self).get("_checked")
-        if not (checked and (name in checked.scope.values or name in checked.scope.constructors)):
+        if "_checked" not in vars(self) or name not in _names(self._checked.scope):
             raise AttributeError(f"the program defines no `{name}`", name=name, obj=self)
         value = self[name]
         if isinstance(value, Function):
@@ -119,14 +135,32 @@ class Module:
         return value
 
     def __dir__(self) -> list[str]:
-        scope = self._checked.scope
-        return [*scope.values, *filter(str.isidentifier, scope.constructors)]
+        return _names(self._checked.scope)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reparsed, (self._source, [item.span.source for item in self._items], self._settings)
 
     def __repr__(self) -> str:
         return f"<nablam.Module {self._source.name}>"
+
+
+def _names(table: Any) -> list[str]:
+    return [*table.values, *filter(str.isidentifier, table.constructors), *table.modules]
+
+
+class _Inner:
+    """A module inside a program."""
+
+    def __init__(self, program: Module, path: str) -> None:
+        self._program, self._path = program, path
+
+    def __getattr__(self, name: str) -> Any:
+        if "_path" not in vars(self) or name not in dir(self):
+            raise AttributeError(f"the module defines no `{name}`", name=name, obj=self)
+        return self._program[self._path + name]
+
+    def __dir__(self) -> list[str]:
+        return _names(self._program._table(self._path))
 
 
 def read_module(source: Source, settings: Settings) -> Module:
@@ -138,11 +172,11 @@ def read_module(source: Source, settings: Settings) -> Module:
 
 def warn(module: Module, start: int = 0) -> None:
     """Pass on the warnings about the items from `start` on, each at its own place."""
-    statements = [statement for _, statement in module._checked.pairs[start:] if statement]
+    statements = [statement for _, own in module._checked.pairs[start:] for statement in own]
     with room():
         found = list(notices(statements, module._checked.library.solver))
     for notice in found:
-        warnings.warn_explicit(notice.message, UserWarning, notice.span.source.name, notice.span.line)
+        calling.warn(notice)
 
 
 def _reparsed(source: Source, origins: Sequence[Source], settings: Settings) -> Module:

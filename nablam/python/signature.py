@@ -13,7 +13,7 @@ from attrs import frozen
 
 from nablam.lang.infer.unify import Kind, Mismatch, Solver
 from nablam.lang.types import BOOL, FLOAT, STRING, UNIT, Type, Variants, array_of, list_of, substitute
-from nablam.python.values import Unfit, Variant, fields_of, plain
+from nablam.python.values import Unfit, Variant, fields_of, labelled, plain
 
 _SCALARS = frozenset({float, int, bool, str, type(None), range})
 
@@ -31,6 +31,9 @@ def outline(value: Any) -> Hashable:
         return None if None in parts else parts
     if (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "fiub":
         return f"{value.dtype.kind}{value.ndim}"
+    if isinstance(value, dict):
+        fields = tuple(map(outline, value.values()))
+        return None if None in fields else ("dict", *value, fields)
     return None
 
 
@@ -73,12 +76,22 @@ class Signature:
             return [(np.zeros((1,) * (value.ndim - 1), value.dtype), known.arguments[0])]
         if known.name in ("list", "array") and isinstance(value, list | range):
             return [(item, known.arguments[0]) for item in (value if isinstance(value, list) else [0])]
+        if known.name in self.variants and (variant := self.variants[known.name]).is_record:
+            given, pairs = (
+                labelled(value) or {},
+                zip(variant.constructors[0].labels, variant.fields(known, 0), strict=True),
+            )
+            return [(given[label], own) for label, own in pairs if label in given]
         if known.name in self.variants and isinstance(value, Variant):
             _, fields, types = fields_of(value, known, self.variants)
             return list(zip(fields, types, strict=True))
         return []
 
     def _outside(self, solver: Solver, value: Any) -> Type:
+        labels = {*(labelled(value) or ())}
+        for name, variant in reversed(self.variants.items()):
+            if variant.is_record and {*variant.constructors[0].labels} == labels:
+                return Type(name, tuple([solver.fresh() for _ in variant.parameters]))
         match value:
             case bool():
                 return BOOL

@@ -1,401 +1,412 @@
-"""Python expressions as Nablam text. Both languages evaluate from left to right."""
+"""Python expressions. Both languages evaluate from left to right."""
 
 import ast
-import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from types import FunctionType
+from typing import Any
 
-from nablam.frontends.derivatives import DIRECTIONS, derivative_call
-from nablam.frontends.subset import operators as o
-from nablam.frontends.subset import types as t
-from nablam.frontends.subset.definition import MISSING, Definition, Located, Target
-from nablam.frontends.subset.types import Code, Level, Types, Unknown, call, constant, convert
-from nablam.frontends.subset.variables import Refused, Variable
-from nablam.frontends.text import plain_name
-from nablam.lang.diagnostics import Error
-from nablam.lang.names import Names
-from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type, array_of
+import numpy as np
 
-T = TypeVar("T")
-Callee = Callable[[Sequence[Code]], Code]
+from nablam.frontends.subset import arrays, indexing, lists, operators, scopes
+from nablam.frontends.subset import kinds as k
+from nablam.frontends.subset.calls import Body, Calls, default_name, partly
+from nablam.frontends.subset.functions import attribute, built_in, method
+from nablam.frontends.subset.kinds import INT, UNBOUND, Refused, describe
+from nablam.frontends.subset.lists import ITERATOR, Iteration
+from nablam.frontends.subset.writer import (
+    FALSE,
+    NONE,
+    TRUE,
+    Code,
+    constant,
+    dict_code,
+    fields,
+    parts,
+    static,
+    tuple_code,
+)
+from nablam.frontends.terms import NOTHING, call
+from nablam.lang.parse import syntax as s
 
-
-class Problem(NamedTuple):
-    """What stopped the translation of a statement. `certain` is false where only a type was missing."""
-
-    error: Error
-    certain: bool
-
-
-class Iteration(NamedTuple):
-    """What a `for` goes over: `let`s to put first, the number of turns, and the item for an index."""
-
-    setup: list[str]
-    turns: Code
-    item: Callable[[Code], Code]
+NO_VALUE = Code(NOTHING, UNBOUND)
 
 
-def within(lets: Sequence[str], code: Code) -> Code:
-    return Code(" ".join([*lets, code.text]), code.type, Level.LOOSE) if lets else code
+class Expressions(Calls):
+    scope: scopes.Scope
 
-
-def derived(name: str, inner: Callee, arguments: Sequence[Code]) -> Code:
-    count = 1 + DIRECTIONS[name]
-    if len(arguments) < count:
-        raise Refused(f"what `{name}` returns takes at least {count} argument{'s' * (count > 1)}")
-    if not all(code.is_fixed for code in arguments[1:]):  # They are evaluated once, outside the derivative.
-        names = [Code(f"_{name}{index}", code.type) for index, code in enumerate(arguments)]
-        return within(
-            [f"let {t.tuple_code(names).text} = {t.tuple_code(arguments).text} in"], derived(name, inner, names)
-        )
-    x, *direction = own = [t.floats(code) for code in arguments[:count]]
-    y = t.floats(inner([Code("_x", x.type), *arguments[count:]]))
-    needs = [(y, FLOAT, "result")] if name in ("grad", "value_and_grad", "hessian", "hvp") else []
-    needs += [(x, FLOAT, "input")] * (name == "diff")
-    for code, type_, what in [*needs, *[(v, (y if name == "vjp" else x).type, "direction") for v in direction]]:
-        if code.type != type_:
-            raise Refused(f"for `{name}`, the {what} must be {t.describe(type_)}, not {t.describe(code.type)}")
-    parts = {"diff": [y], "jvp": [y, y], "vjp": [y, x], "value_and_grad": [y, x]}.get(name, [x])
-    type_ = t.tuple_code(parts).type if len(parts) > 1 else parts[0].type
-    text = derivative_call(name, y.text, [code.at(Level.ATOM) for code in own])
-    return Code(text, array_of(array_of(FLOAT)) if name in ("jacobian", "hessian") else type_, Level.CALL)
-
-
-class Expressions(ABC):
-    """Translates one definition at one choice of types, which `key` names."""
-
-    def __init__(self, definition: Definition, key: Hashable, types: Types, names: Names) -> None:
-        self.definition, self.key, self.types, self.names = definition, key, types, names
-        self.variables = definition.variables.of
-        self.spelling: dict[Variable, str] = {}
-        self.natural: set[Variable] = set()
-        self.problems: list[Problem] = []
-        self.assumed: dict[tuple[str, ...], Any] = {}  # The values that were read from outside.
-
-    @abstractmethod
-    def call_definition(self, definition: Definition, site: ast.AST, arguments: Sequence[Code]) -> Code: ...
+    def context(self) -> dict[str, Any]:
+        """Whose code is being translated."""
+        return {name: getattr(self, name) for name in ("definition", "scope", "env", "where", "quiet")}
 
     @contextmanager
-    def located(self, node: Located) -> Iterator[None]:
+    def within(self, **context: Any) -> Iterator[None]:
+        outer = self.context()
+        vars(self).update(context)
         try:
             yield
-        except Refused as refusal:
-            raise self.definition.error("type", refusal, node) from None
+        finally:
+            vars(self).update(outer)
 
-    def attempt(self, node: Located, translate: Callable[[], T], otherwise: T) -> T:
-        """A problem counts only if it is still there when the types have stopped growing."""
-        try:
-            with self.located(node):
-                return translate()
-        except Error as error:
-            self.problems.append(Problem(error, True))
-        except Unknown:
-            error_ = self.definition.error("type", Refused("this has no type, since what it calls never returns"), node)
-            self.problems.append(Problem(error_, False))
-        return otherwise
+    # ---- Variables ----
 
-    def name(self, variable: Variable) -> str:
-        if variable not in self.spelling:
-            self.spelling[variable] = self.names.fresh(plain_name(variable.name))
-        return self.spelling[variable]
+    def load(self, name: str) -> Code:
+        if name not in self.env:
+            return self.outside(self.definition, name)
+        code = self.contents(self.env[name])
+        if code.kind == UNBOUND:
+            raise Refused(f"`{name}` has no value here", "assign it first")
+        return self.present(code, f"`{name}` has no value here") if getattr(code.kind, "absent", 0) == UNBOUND else code
 
-    def named(self, code: Code, lets: list[str], stem: str) -> Code:
-        """`code`, evaluated once, at the end of `lets`."""
-        if code.is_fixed:
+    def contents(self, code: Code) -> Code:
+        if not isinstance(code.kind, k.Cell):
             return code
-        name = self.names.fresh(stem)
-        lets.append(f"let {name} = {code.text} in")
-        return Code(name, code.type, natural=code.natural)
+        kind = self.kinds[code.kind.key]
+        return constant(kind.value) if isinstance(kind, k.Known) else self.run("!", kind, code.term)
 
-    def declarations(self, owner: ast.AST) -> list[str]:
-        early = [v for v in dict.fromkeys(self.variables.values()) if v.owner is owner and v.mutable and not v.first]
-        return [
-            f"let {self.name(v)} = ref {t.placeholder(self.types.known.get((self.key, v), UNIT))} in" for v in early
-        ]
+    def bind(self, name: str, code: Code) -> None:
+        if name not in self.env:
+            raise Refused(f"`{name}` belongs to a function that is not translated, so it cannot be assigned")
+        code, cell = arrays.kept(self, code), self.env[name]
+        if isinstance(cell.kind, k.Cell):
+            self.emit(call(":=", cell.term, self._for_cell(cell.kind.key, code)))
+        elif name in self.scope.late and cell is NO_VALUE:
+            self.make_cell(name, code)
+        else:
+            self.env[name] = self.named(code, name)
 
-    def assign(self, target: ast.AST, code: Code) -> list[str]:
-        """Lines that end in `in` or `;`."""
-        lines: list[str] = []
-        match target:
-            case ast.Tuple(items) | ast.List(items):
-                if code.type.name == "*" and len(code.type.arguments) == len(items):
-                    parts = [Code(self.names.fresh("part"), type_) for type_ in code.type.arguments]
-                    lines.append(f"let {t.tuple_code(parts).text} = {code.text} in")
-                elif code.type.name == "array":
-                    whole = self.named(call(f"unpacked {len(items)}", code.type, code), lines, "items")
-                    parts = [self.named(self.item(whole, constant(i)), lines, "part") for i in range(len(items))]
-                else:
-                    raise Refused(f"{t.describe(code.type)} cannot be unpacked into {len(items)} values")
-                return lines + [line for pair in zip(items, parts, strict=True) for line in self.assign(*pair)]
-            case ast.Subscript():
-                code = self.named(code, lines, "value")  # Python evaluates the value before the place.
-                return [*lines, self.store(*self.place(target), code)]
-        variable = self.variables[target]
-        name, code = self.name(variable), convert(code, self.types.widen((self.key, variable), code.type))
-        if not variable.mutable:
-            self.natural |= {variable} if code.natural else set()
-            return [] if code.text == name else [f"let {name} = {code.text} in"]
-        made = f"let {name} = ref {code.at(Level.ATOM)} in"
-        return [made if variable.first is target else f"{name} := {code.at(Level.COMPARISON)};"]
+    def make_cell(self, name: str, first: Code) -> None:
+        key = self.site("cell", name)
+        self.env[name] = self.let(call("ref", self._for_cell(key, first)), k.Cell(key), name)
 
-    def place(self, node: ast.Subscript) -> tuple[Code, Code]:
-        """The array or tuple, and the last index."""
-        whole = self.expression(node.value)
-        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
-        *indices, last = map(self.expression, parts or [node.slice])
-        return reduce(self.item, indices, whole), last
+    def _for_cell(self, key: Hashable, code: Code) -> s.Term:
+        return self.convert(code, self.kinds.widen(key, self.kinds.storable(code.kind))).term
 
-    def item(self, whole: Code, index: Code) -> Code:
-        if whole.type.name != "*":
-            type_, index = o.item_type(whole), o.integer(index)
-            if index.natural:
-                return Code(f"{whole.at(Level.ATOM)}.({index.text})", type_)
-            return call("item", type_, whole, index)
-        count = len(whole.type.arguments)
-        if not isinstance(index.value, int) or not -count <= index.value < count:
-            raise Refused(f"an index of this tuple must be a literal from {-count} to {count - 1}")
-        pattern = ", ".join("_0" if i == index.value % count else "_" for i in range(count))
-        return Code(f"let ({pattern}) = {whole.text} in _0", whole.type.arguments[index.value], Level.LOOSE)
+    def assign(self, target: ast.expr, code: Code) -> None:
+        with self.at(target):
+            match target:
+                case ast.Name(name):
+                    self.bind(name, code)
+                case ast.Tuple(items) | ast.List(items):
+                    for item, part in zip(items, self._unpacked(items, code), strict=True):
+                        self.assign(item.value if isinstance(item, ast.Starred) else item, part)
+                case ast.Subscript():
+                    code, whole, index = self.place(target, [code])
+                    self.store(target, whole, index, code)
+                case _:
+                    raise Refused("an attribute cannot be assigned", "return the new value")
 
-    def store(self, array: Code, index: Code, value: Code) -> str:
-        type_ = o.item_type(array)
-        if type_.name == "array":
-            raise Refused("a list shares an assigned row and NumPy copies it", "assign its items")
-        if t.held(self.types.join(type_, value.type)) != t.held(type_):
-            hint = "make the array of floats from the start, as in `[0.0] * n`"
-            raise Refused(f"{t.describe(value.type)} cannot be stored in {t.describe(array.type)}", hint)
-        if o.integer(index).natural:
-            return f"{self.item(array, index).text} <- {convert(value, type_).at(Level.COMPARISON)};"
-        return f"{call('set_item', UNIT, array, index, convert(value, type_)).text};"
+    def _unpacked(self, targets: Sequence[ast.expr], code: Code) -> Sequence[Code]:
+        star = next((index for index, item in enumerate(targets) if isinstance(item, ast.Starred)), None)
+        if star is None:
+            return indexing.unpacked(self, code, len(targets))
+        items = lists.spelled_out(indexing.iteration(self, code))
+        if (stop := len(items) - len(targets) + star + 1) < star:
+            raise Refused(f"{len(items)} values cannot be unpacked into {len(targets) - 1} or more")
+        return [*items[:star], lists.of_items(self, items[star:stop]), *items[stop:]]
 
-    def outside(self, node: ast.expr) -> Any:
-        """The value of a name such as `math.pi` that is not the function's own, or else `MISSING`."""
-        path, root = list[str](), node
-        while isinstance(root, ast.Attribute):
-            path, root = [root.attr, *path], root.value
-        if not isinstance(root, ast.Name) or root in self.variables:
-            return MISSING
-        value = self.assumed[root.id, *path] = self.definition.lookup([root.id, *path])
-        if value is MISSING:
-            raise Refused(
-                f"`{ast.unparse(node)}` is not defined", "only a module's attributes can be read" * bool(path)
-            )
-        return value
+    def store(self, target: ast.Subscript, whole: Code, index: Code, code: Code) -> None:
+        if indexing.is_dict(whole) and isinstance(target.value, ast.Name) and target.value.id in self.scope.dicts:
+            self.bind(target.value.id, dict_code(fields(whole) | {static(index, "a key"): arrays.stored(self, code)}))
+        else:
+            indexing.write(self, whole, index, code)
+
+    # ---- Expressions ----
+
+    def value(self, node: ast.expr) -> Code:
+        """It may be pending."""
+        with self.at(node):
+            return self._value(node)
 
     def expression(self, node: ast.expr) -> Code:
-        with self.located(node):
-            return self._expression(node)
+        with self.at(node):
+            return arrays.kept(self, self._value(node))
 
-    def _expression(self, node: ast.expr) -> Code:
-        if (value := self.outside(node)) is not MISSING:
-            return self.as_value(node) if callable(value) else constant(value)
+    def in_turn(self, earlier: Sequence[Code], node: ast.AST, evaluate: Callable[[], list[Code]]) -> list[Code]:
+        """What is pending reads its arrays late, so it is stored before any code that may change them."""
+        fact = "changes", self.where, node
+        if fact in self.kinds.facts and "writes" in self.kinds.facts:
+            earlier = [arrays.stored(self, code) for code in earlier]
+        before, codes = self.changes, evaluate()
+        if self.changes != before and any(code.pending for code in earlier):
+            self.kinds.note(fact)
+        return [*earlier, *codes]
+
+    def operands(self, nodes: Sequence[ast.expr], earlier: Sequence[Code] = (), literal: bool = False) -> list[Code]:
+        """With `literal`, a list that is written out stands for a tuple, so its items may be of any kinds."""
+
+        def evaluate(node: ast.expr) -> list[Code]:
+            if isinstance(node, ast.Starred):
+                with self.at(node):
+                    return [*lists.spelled_out(indexing.iteration(self, self.value(node.value)))]
+            if literal and isinstance(node, ast.List | ast.Tuple):
+                items = [arrays.stored(self, code) for code in self.operands(node.elts, literal=True)]
+                return [tuple_code(items, k.FIXED_LIST if isinstance(node, ast.List) else k.TUPLE)]
+            return [self.value(node)]
+
+        codes = [*earlier]
+        for node in nodes:
+            codes = self.in_turn(codes, node, partial(evaluate, node))
+        return codes
+
+    def items(self, nodes: Sequence[ast.expr]) -> list[Code]:
+        return [arrays.kept(self, code) for code in self.operands(nodes)]
+
+    def _value(self, node: ast.expr) -> Code:
         match node:
-            case ast.Constant(value):
+            case ast.Constant(value) if not isinstance(value, complex | bytes):
                 return constant(value)
-            case ast.Name():
-                variable = self.variables[node]
-                text = f"{'!' * variable.mutable}{self.name(variable)}"
-                return Code(text, self.types[self.key, variable], natural=variable in self.natural)
+            case ast.Name(name):
+                return self.load(name)
             case ast.Tuple(items):
-                return t.tuple_code([self.expression(item) for item in items])
+                return tuple_code(self.items(items))
             case ast.List(items):
-                codes = self.alike([self.expression(item) for item in items])
-                text = "; ".join(code.at(Level.COMPARISON) for code in codes)
-                return Code(f"[|{text}|]", array_of(codes[0].type if codes else FLOAT))
-            case ast.ListComp():
-                return self.comprehension(node)
-            case ast.Subscript(ast.Attribute(array, "shape"), ast.Constant(0 | 1 as axis)):
-                whole = self.expression(array)
-                return o.FUNCTIONS[len](self.item(whole, constant(0)) if axis else whole)
+                return lists.of_items(self, self.items(items))
+            case ast.Dict(keys, values):
+                entries: dict[Any, Code] = {}
+                for key, each in zip(keys, values, strict=True):
+                    name_ = key and static(self.expression(key), "a key")
+                    entries |= {name_: self.expression(each)} if key else self.entries(self.expression(each))
+                return dict_code(entries)
+            case ast.Slice(lower, upper, step):
+                return tuple_code([self.expression(part) if part else NONE for part in (lower, upper, step)], k.SLICE)
             case ast.Subscript():
-                return self.item(*self.place(node))
-            case ast.BinOp(ast.List([item]), ast.Mult(), count):
-                lets: list[str] = []
-                first = self.named(self.expression(item), lets, "first")
-                size = call("max 0", INT, o.integer(self.expression(count)))
-                return within(lets, call("Array.make", array_of(first.type), size, first))
+                return self._item(*self.place(node))
+            case ast.Attribute(whole_, name):
+                return self.attribute(self.present(self.value(whole_)), name)
             case ast.BinOp(left, operator, right):
-                return self.arithmetic(self.expression(left), operator, right)
-            case ast.UnaryOp(ast.Not(), operand):
-                return call("not", BOOL, self.condition(operand))
-            case ast.UnaryOp(operator, operand):
-                return (o.negate if isinstance(operator, ast.USub) else o.number)(self.expression(operand))
-            case ast.BoolOp():
-                return self.connective(node, self.boolean)
-            case ast.Compare(left, operators, others):
-                return self.chain(self.expression(left), operators, others)
-            case ast.IfExp():
-                return self.choice(node)
+                return self.arithmetic(operators.binary, operator, self.operands([left, right]), right)
+            case ast.UnaryOp(ast.Not() as operator_, operand):
+                return operators.unary(self, operator_, self.condition(operand))
+            case ast.UnaryOp(operator_, operand):
+                return operators.unary(self, operator_, self.value(operand))
+            case ast.BoolOp(_, values):
+                return self.connective(node, values, self.expression)
+            case ast.Compare(left, comparisons, others):
+                return self.chain(self.value(left), comparisons, others)
+            case ast.IfExp(test, body, orelse):
+                return self.choose(self.condition(test), partial(self.value, body), partial(self.value, orelse))
             case ast.Lambda():
-                return self.function(node, lambda label: [self.returned(label, self.expression(node.body)).text], " ")
-            case ast.Call() if self.derivative_of(node):
-                return self.as_value(node)
-            case ast.Call(ast.Attribute(array, "copy") as method, []) if self.outside(method) is MISSING:
-                return o.copy(self.expression(array))
-            case ast.Call(function, arguments):
-                lets = []
-                callee = self.callee(function, lets)
-                return within(lets, callee([self.argument(node, argument) for argument in arguments]))
-            case ast.Attribute(_, attribute):
-                raise Refused(f"the attribute `{attribute}` is outside the subset of Python that Nablam translates")
-        raise Refused("a generator can only be the argument of `sum`, `min` or `max`")
+                return self.closures([node])[0]
+            case ast.ListComp() | ast.GeneratorExp() | ast.DictComp():
+                return self.comprehension(node)
+            case ast.Call():
+                return self.call(node)
+            case ast.JoinedStr(values):
+                return constant("".join([self.value(part).value for part in values]))
+            case ast.FormattedValue(inner, conversion, spec):
+                shown = static(self.expression(inner), "what goes into a string")
+                shown = {"r": repr, "s": str, "a": ascii}[chr(conversion)](shown) if conversion > 0 else shown
+                return constant(format(shown, self.value(spec).value if spec else ""))
+        raise scopes.outside(node)
 
-    def argument(self, around: ast.Call, node: ast.expr) -> Code:
-        """A generator that is used up at once may as well be a list."""
-        consumer = self.outside(around.func) if len(around.args) == 1 else MISSING
-        if isinstance(node, ast.GeneratorExp | ast.ListComp) and any(consumer is each for each in (sum, min, max)):
-            return self.attempt(node, lambda: self.comprehension(node), Code("", array_of(INT)))
-        return self.expression(node)
+    def entries(self, code: Code) -> dict[Any, Code]:
+        if not indexing.is_dict(code):
+            raise Refused(f"a dict is needed here, not {describe(code.kind)}")
+        return fields(code)
 
-    def arithmetic(self, left: Code, operator: ast.operator, node: ast.expr) -> Code:
-        right = self.expression(node)
-        if isinstance(operator, ast.Pow) and left.type == right.type == INT:
-            negated = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
-            left = convert(left, t.NUMBER) if negated or (right.value or 0) < 0 else left
-        return o.arithmetic(operator, left, right)
+    def arithmetic(
+        self, run: Callable[..., Code], operator: ast.operator, codes: Sequence[Code], node: ast.expr
+    ) -> Code:
+        """`node` is the right operand. Python's ints to a power that is written with a minus sign give a float."""
+        left, right = map(self.present, codes)
+        negated = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
+        negated |= type(right.value) is int and right.value < 0
+        if isinstance(operator, ast.Pow) and negated and k.scalar(left.kind) == k.scalar(right.kind) == INT:
+            left = left if left.kind != INT and right.kind != INT else self.convert(left, k.NUMBER)
+        return run(self, operator, left, right)
 
-    def alike(self, codes: Sequence[Code]) -> list[Code]:
-        types = dict.fromkeys(code.type for code in codes)
-        return [convert(code, reduce(self.types.join, types)) for code in codes]
+    def place(self, node: ast.Subscript, earlier: Sequence[Code] = ()) -> list[Code]:
+        """After `earlier`, what is indexed and the index. `a[i][j]` of an array is `a[i, j]`, which needs no view."""
+
+        def whole() -> list[Code]:
+            if not isinstance(node.value, ast.Subscript):
+                return [arrays.stored(self, self.present(self.value(node.value))), tuple_code([])]
+            with self.at(node.value):
+                outer, index = self.place(node.value)
+                ints = indexing.as_indices(index)
+                if isinstance(outer.kind, k.Array) and len(ints) < outer.kind.rank and all(map(indexing.is_int, ints)):
+                    return [outer, tuple_code(ints)]
+                return [self.present(self._item(outer, index)), tuple_code([])]
+
+        *codes, outer, first, index = self.operands([node.slice], self.in_turn(earlier, node, whole), literal=True)
+        index = arrays.stored(self, self.present(index))
+        if parts(first) and not all(map(indexing.is_int, indexing.as_indices(index))):
+            return [*codes, indexing.read(self, outer, first), index]
+        return [*codes, outer, tuple_code([*parts(first), *indexing.as_indices(index)]) if parts(first) else index]
+
+    def _item(self, whole: Code, index: Code) -> Code:
+        if whole.value is np.r_ or whole.value is np.c_:
+            joined = np.hstack if whole.value is np.r_ else np.column_stack
+            return self.apply(constant(joined), [tuple_code(indexing.as_indices(index))])
+        return indexing.read(self, whole, index)
+
+    def attribute(self, whole: Code, name: str) -> Code:
+        if found := attribute(self, whole, name):
+            return found
+        if isinstance(whole.kind, k.Known):
+            own = getattr(type(whole.value), name, None)
+            if isinstance(own, FunctionType):
+                return partly(constant(own), [whole])
+            return self.outside(whole.value, name)
+        maker = getattr(getattr(whole.kind, "form", None), "maker", dict)
+        if maker is not dict and name in fields(whole):
+            return fields(whole)[name]
+        if isinstance(own := getattr(maker, name, None), FunctionType):
+            return partly(constant(own), [whole])
+        if isinstance(own, property):
+            return self.apply(constant(own.fget), [whole])
+        raise Refused(f"the attribute `{name}` of {describe(whole.kind)} is not translated")
+
+    def call(self, node: ast.Call) -> Code:
+        if isinstance(node.func, ast.Attribute):
+            whole = self.present(self.value(node.func.value))
+            if builtin := method(whole, node.func.attr):
+                earlier = [constant(builtin), whole]
+            else:
+                with self.at(node.func):
+                    earlier = [self.attribute(whole, node.func.attr)]
+        else:
+            earlier = [self.expression(node.func)]
+        builtin = earlier[0].value if len(earlier) > 1 else built_in(earlier[0].value)
+        literal = bool(builtin and builtin.only_reads)
+        codes = self.operands(node.args, earlier, literal)
+        function, *arguments = self.operands([keyword.value for keyword in node.keywords], codes, literal)
+        keywords: dict[str, Code] = {}
+        for keyword, code in zip(node.keywords, arguments[len(codes) - 1 :], strict=True):
+            keywords |= {keyword.arg: code} if keyword.arg else self.entries(code)
+        return self.apply(function, arguments[: len(codes) - 1], keywords)
 
     def condition(self, node: ast.expr) -> Code:
-        with self.located(node):
-            return (
-                self.connective(node, self.condition)
-                if isinstance(node, ast.BoolOp)
-                else o.truth(self.expression(node))
-            )
+        with self.at(node):
+            if isinstance(node, ast.BoolOp):
+                return self.connective(node, node.values, self.condition)
+            return operators.truth(self, self.value(node))
 
-    def boolean(self, node: ast.expr) -> Code:
-        if (code := self.expression(node)).type != BOOL:
-            raise Refused(f"outside a condition, `and` and `or` take bools, not {t.describe(code.type)}")
-        return code
+    def connective(self, node: ast.BoolOp, values: Sequence[ast.expr], operand: Callable[[ast.expr], Code]) -> Code:
+        first = operand(values[0])
+        if len(values) == 1:
+            return first
+        test, rest = operators.truth(self, first), partial(self.connective, node, values[1:], operand)
+        if isinstance(node.op, ast.And):
+            return self.choose(test, rest, lambda: FALSE if first.kind == k.BOOL else first, len(values))
+        kept = TRUE if first.kind == k.BOOL else parts(first)[1] if isinstance(first.kind, k.Maybe) else first
+        return self.choose(test, lambda: kept, rest, len(values))
 
-    def connective(self, node: ast.BoolOp, operand: Callable[[ast.expr], Code]) -> Code:
-        codes = [self.attempt(value, partial(operand, value), constant(True)) for value in node.values]
-        text = (" && " if isinstance(node.op, ast.And) else " || ").join(c.at(Level.COMPARISON) for c in codes)
-        return Code(text, BOOL, Level.LOOSE)
+    def chain(self, left: Code, comparisons: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> Code:
+        left, right = self.operands(others[:1], [left], isinstance(comparisons[0], ast.In | ast.NotIn))
+        if len(others) == 1:
+            return operators.compare(self, comparisons[0], left, right)
+        right = arrays.stored(self, right)
+        test = operators.truth(self, operators.compare(self, comparisons[0], left, right))
+        return self.choose(test, partial(self.chain, right, comparisons[1:], others[1:]), lambda: FALSE, len(others))
 
-    def chain(self, left: Code, operators: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> Code:
-        if len(operators) == 1:
-            return o.compare(operators[0], left, self.expression(others[0]))
-        lets: list[str] = []
-        left, middle = self.named(left, lets, "left"), self.named(self.expression(others[0]), lets, "middle")
-        first, rest = o.compare(operators[0], left, middle), self.chain(middle, operators[1:], others[1:])
-        return within(lets, Code(f"{first.text} && {rest.at(Level.COMPARISON)}", BOOL, Level.LOOSE))
+    # ---- Functions and comprehensions ----
 
-    def choice(self, node: ast.IfExp) -> Code:
-        """One branch gives the type while the other, a recursive call, has none yet."""
-        test = self.condition(node.test)
-        branches = [self.attempt(b, partial(self.expression, b), None) for b in (node.body, node.orelse)]
-        if not (known := self.alike([code for code in branches if code])):
-            raise Unknown
-        then, otherwise = known[0].at(Level.COMPARISON), known[-1].at(Level.COMPARISON)
-        return Code(f"if {test.text} then {then} else {otherwise}", known[0].type, Level.LOOSE)
+    def closures(self, nodes: Sequence[Any]) -> list[Code]:
+        """A lambda, or `def`s in a row."""
+        row = tuple([node for node in nodes if isinstance(node, ast.FunctionDef) and node.name not in self.scope.cells])
+        names = {name for node in nodes for name in scopes.free(node)} - {node.name for node in row}
+        captured = {name: self.env[name] for name in sorted(names) if name in self.env}
+        for node in nodes:
+            captured |= {default_name(node, name): self.expression(e) for name, e in scopes.defaults(node).items()}
+        return [closure(Body(self.definition, node, row), captured) for node in nodes]
 
-    def iteration(self, node: ast.expr) -> Iteration:
-        lets: list[str] = []
-        if not (isinstance(node, ast.Call) and self.outside(node.func) is range and 1 <= len(node.args) <= 3):
-            array = self.named(self.expression(node), lets, "items")
-            return Iteration(lets, o.FUNCTIONS[len](array), partial(self.item, array))
-        bounds = [o.integer(self.expression(argument)) for argument in node.args]
-        if len(bounds) == 1:
-            return Iteration(lets, bounds[0] if bounds[0].natural else call("max 0", INT, bounds[0]), lambda i: i)
-        start, stop, step = [
-            self.named(*pair)
-            for pair in zip([*bounds, constant(1)], [lets] * 3, ["start", "stop", "step"], strict=False)
-        ]
-        stride, natural = "" if step.value == 1 else f" * {step.text}", start.natural and step.natural
-        turns = call("range_length", INT, start, stop, step)
-        return Iteration(
-            lets, turns, lambda i: Code(f"{start.text} + {i.text}{stride}", INT, Level.SUM, natural=natural)
+    def comprehension(self, node: scopes.Comprehension) -> Code:
+        """A generator is used up where it is made, so it needs no array."""
+        first, *others = node.generators
+        items = indexing.iteration(self, self.value(first.iter))
+        own = scopes.stores(*[loop.target for loop in node.generators])
+        with self.within(env=self.env | dict.fromkeys(own, NO_VALUE)):
+            for name in sorted(own & {name for inner in scopes.closures(node) for name in scopes.free(inner)}):
+                self.make_cell(name, NO_VALUE)
+            env, context = self.env, self.context()
+
+        def turn(item: Code, *number: Hashable) -> Code:
+            with self.within(**context | {"env": env | {"#turn": (env.get("#turn"), *number)}}):
+                self.assign(first.target, item)
+                return self._element(node)
+
+        if isinstance(node, ast.DictComp) or ("unroll", node) in self.kinds.choices:
+            items = items._replace(items=lists.spelled_out(items))
+        if others or first.ifs:
+            return self._filtered(node, items, env)
+        if items.items is None:
+            result = Iteration(items.turns, lambda index: turn(items.item(index)), reusable=False)
+        else:
+            result = lists.unrolled(self, [turn(item, node, index) for index, item in enumerate(items.items)])
+        return self._gathered(node, result._replace(reusable=False), items)
+
+    def _element(self, node: scopes.Comprehension) -> Code:
+        return (
+            tuple_code(self.items([node.key, node.value]))
+            if isinstance(node, ast.DictComp)
+            else self.expression(node.elt)
         )
 
-    def turn(self, target: ast.expr, iteration: Iteration) -> tuple[str, list[str]]:
-        """The name of a loop's index, and the lines that assign its target."""
-        direct = isinstance(target, ast.Name) and iteration.item(Code("_", INT)).text == "_"
-        own = self.variables[target] if direct else None
-        index = self.name(own) if own and not own.mutable else self.names.fresh("index")
-        return index, self.assign(target, iteration.item(Code(index, INT, natural=True)))
+    def _gathered(self, node: scopes.Comprehension, result: Iteration, source: Iteration) -> Code:
+        if isinstance(node, ast.GeneratorExp):
+            return Code(NOTHING, ITERATOR, pending=result)
+        if isinstance(node, ast.DictComp):
+            return self.apply(constant(dict), [tuple_code(result.items or ())])
+        count = len(self.problems)
+        made = lists.collected(self, result)
+        if isinstance(source.turns.kind, k.Known):
+            self.problems[count:] = [
+                p._replace(remedies=(*p.remedies, ("unroll", node))) for p in self.problems[count:]
+            ]
+        return made
 
-    def comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Code:
-        iteration = self.iteration(node.generators[0].iter)
-        index, lines = self.turn(node.generators[0].target, iteration)
-        item = within(lines, self.expression(node.elt))
-        array = Code(f"[|for {index} < {iteration.turns.text} -> {item.text}|]", array_of(item.type))
-        return within([*iteration.setup, *self.declarations(node)], array)
+    def _filtered(self, node: scopes.Comprehension, items: Iteration, env: dict[Any, Any]) -> Code:
+        """With an `if` or a second `for`. While all is constant the items are `found`, and after that appended."""
+        found: list[Code] = []
+        varies = "varies", self.site()
+        result = lists.of_items(self, [], "filtered") if varies in self.kinds.facts else None
 
-    def derivative_of(self, node: ast.expr) -> str:
-        """For `nablam.grad(f)`, the name `grad`."""
-        value = self.outside(node.func) if isinstance(node, ast.Call) and len(node.args) == 1 else None
-        ours = inspect.isfunction(value) and value.__module__ == "nablam" and value.__name__ in DIRECTIONS
-        return value.__name__ if value and ours else ""
+        def through(loops: Sequence[ast.comprehension], tests: Sequence[ast.expr], items: Iteration | None) -> s.Term:
+            if tests:
+                test = self.condition(tests[0])
+                if not isinstance(test.kind, k.Known):
+                    self.kinds.note(varies)
+                    self.emit(s.If(test.term, self.nested(partial(through, loops, tests[1:], None)), None))
+                elif test.value:
+                    through(loops, tests[1:], None)
+            elif not loops:
+                found.append(self._element(node))
+                if result:
+                    self.write("append", result.term, lists.as_item(self, lists.resized(self, result), found[-1]))
+            else:
+                own = items or indexing.iteration(self, self.value(loops[0].iter))
 
-    def callee(self, node: ast.expr, lets: list[str]) -> Callee:
-        """How to call `node`. What must be evaluated before the arguments goes into `lets`."""
-        if isinstance(node, ast.Call) and (name := self.derivative_of(node)):
-            return partial(derived, name, self.callee(node.args[0], lets))
-        if (value := self.outside(node)) is MISSING:
-            return partial(self.apply, self.named(self.expression(node), lets, "f"))
-        if isinstance(target := getattr(value, "_target", None), Target):
-            return self.call_target(target, node)
-        if not isinstance(value, Hashable) or value not in o.FUNCTIONS:
-            hint = "decorate it with `@nablam.function`" if inspect.isfunction(value) else ""
-            raise Refused(f"`{ast.unparse(node)}` is not a function that Nablam translates", hint)
+                def turn(item: Code) -> s.Term:
+                    self.assign(loops[0].target, item)
+                    return through(loops[1:], loops[0].ifs, None)
 
-        def built_in(arguments: Sequence[Code]) -> Code:
-            try:
-                inspect.signature(o.FUNCTIONS[value]).bind(*arguments)
-            except TypeError:
-                raise Refused(f"`{ast.unparse(node)}` is not translated with {len(arguments)} arguments") from None
-            return o.FUNCTIONS[value](*arguments)
+                if own.items is None:
+                    self.kinds.note(varies)
+                    self.count(own.turns, lambda index: turn(own.item(index)))
+                before = self.env.get("#turn")
+                for index, item in enumerate(own.items or ()):
+                    self.env["#turn"] = before, loops[0], index
+                    turn(item)
+            return NOTHING
 
-        return built_in
+        with self.within(env=dict(env)):
+            through(node.generators, (), items)
+        if varies not in self.kinds.facts:
+            return self._gathered(node, lists.unrolled(self, found)._replace(reusable=False), items)
+        if isinstance(node, ast.DictComp):
+            raise Refused("the keys of a dict must be constants")
+        if not result:
+            raise k.Unknown
+        return result
 
-    def call_target(self, target: Target, site: ast.AST) -> Callee:
-        callee: Callee = partial(self.call_definition, target.definition, site)
-        for name in target.derivatives:
-            callee = partial(derived, name, callee)
-        return callee
+    def count(self, turns: Code, body: Callable[[Code], s.Term], stem: str = "i", *remedies: Hashable) -> None:
+        index = self.fresh(stem)
+        last = s.Literal(turns.value - 1) if isinstance(turns.kind, k.Known) else call("-", turns.term, s.Literal(1))
+        self.emit(s.For(index, s.Literal(0), last, 1, self.nested(lambda: body(Code(index, INT, True)), *remedies)))
 
-    def apply(self, function: Code, arguments: Sequence[Code]) -> Code:
-        if not t.is_function(function.type):
-            raise Refused(f"this calls {t.describe(function.type)}")
-        given = Type("parameters", tuple([argument.type for argument in arguments]))
-        wanted = self.types.widen_function(function.type, "parameters", given).arguments
-        return call(function.text, self.types[function.type, "result"], *map(convert, arguments, wanted))
 
-    def returned(self, label: Type, code: Code) -> Code:
-        return convert(code, self.types.widen_function(label, "result", code.type))
-
-    def as_value(self, node: ast.expr) -> Code:
-        """A function from outside, or a derivative, as a lambda of the types that it is called with."""
-        label, lets = self.types.label((self.key, node)), list[str]()
-        callee = self.callee(node, lets)
-        if (label, "parameters") not in self.types.known:
-            return within(lets, Code(t.placeholder(label), label))
-        names = [Code(self.names.fresh("x"), type_) for type_ in self.types[label, "parameters"].arguments]
-        body = self.attempt(node, lambda: self.returned(label, callee(names)).text, "")
-        return within(lets, Code(f"({call('fun', UNIT, *names).text} -> {body})", label))
-
-    def function(self, node: ast.Lambda | ast.FunctionDef, body: Callable[[Type], list[str]], joint: str) -> Code:
-        """An inner function, which has one type however often it is called."""
-        label, parameters = self.types.label((self.key, node)), [*node.args.posonlyargs, *node.args.args]
-        if (label, "parameters") not in self.types.known:
-            return Code(t.placeholder(label), label)
-        types = self.types[label, "parameters"].arguments
-        if len(types) != len(parameters):
-            raise Refused(f"this function takes {len(parameters)} arguments, but is called with {len(types)}")
-        names, lines = self.parameters(node, types)
-        lines += self.attempt(node, lambda: body(label), [])
-        return Code(joint.join([f"({call('fun', UNIT, *names).text} ->", *lines]) + ")", label)
-
-    def parameters(self, node: ast.Lambda | ast.FunctionDef, types: Sequence[Type]) -> tuple[list[Code], list[str]]:
-        """Their names, and the lines that start the body."""
-        nodes = [*node.args.posonlyargs, *node.args.args]
-        names = [Code(self.name(self.variables[p]), type_) for p, type_ in zip(nodes, types, strict=True)]
-        lines = [line for pair in zip(nodes, names, strict=True) for line in self.assign(*pair)]
-        return names, lines + self.declarations(node)
+def closure(body: Body, captured: dict[str, Code]) -> Code:
+    return tuple_code([*captured.values()], k.Closure(body, tuple(captured)))

@@ -1,188 +1,202 @@
-"""Python's operators, and the functions of `builtins`, `math` and NumPy that are translated."""
+"""Python's operators, on values of every kind."""
 
 import ast
-import math
+import operator as python
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
-from nablam.frontends.subset.types import NUMBER, NUMBERS, Code, Level, call, constant, convert, describe, held, infix
-from nablam.frontends.subset.variables import Refused
-from nablam.lang.types import BOOL, FLOAT, INT, Type, array_of, names_in
+from nablam.frontends.subset import arrays, indexing, lists, scalars
+from nablam.frontends.subset import kinds as k
+from nablam.frontends.subset.kinds import BOOL, FLOAT64, INT64, Array, Refused, describe
+from nablam.frontends.subset.lists import Iteration
+from nablam.frontends.subset.writer import FALSE, Code, Writer, constant, is_static, parts, static, tuple_code
+from nablam.frontends.terms import call
 
-# For each operator, its function on ints and on floats.
-_ARITHMETIC: Mapping[type, tuple[str, str]] = {
-    ast.Add: ("add_int", "+"),
-    ast.Sub: ("subtract_int", "-"),
-    ast.Mult: ("multiply_int", "*"),
-    ast.Div: ("", "divide"),
-    ast.FloorDiv: ("floor_divide_int", "floor_divide"),
-    ast.Mod: ("modulo_int", "modulo"),
-    ast.Pow: ("power_int", "power"),
-}
-_COMPARISONS: Mapping[type, str] = {
-    ast.Eq: "=", ast.NotEq: "<>", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
+_IN_PYTHON: Mapping[type, Callable[..., Any]] = {
+    ast.Add: python.add, ast.Sub: python.sub, ast.Mult: python.mul, ast.Div: python.truediv, ast.Mod: python.mod,
+    ast.FloorDiv: python.floordiv, ast.Pow: pow, ast.BitAnd: python.and_, ast.BitOr: python.or_, ast.BitXor: python.xor,
+    ast.LShift: python.lshift, ast.RShift: python.rshift, ast.USub: python.neg, ast.UAdd: python.pos,
+    ast.Eq: python.eq, ast.NotEq: python.ne, ast.Lt: python.lt, ast.LtE: python.le, ast.Gt: python.gt,
+    ast.GtE: python.ge,
 }  # fmt: skip
 
 
-def number(code: Code) -> Code:
-    if code.type == BOOL:
-        return Code(f"if {code.text} then 1 else 0", INT, Level.LOOSE)
-    if code.type not in NUMBERS:
-        hint = "work on its items, in a loop or a comprehension" if code.type.name == "array" else ""
-        raise Refused(f"a number is needed here, not {describe(code.type)}", hint)
-    return code
+def folded(function: Callable[..., Any] | None, *codes: Code) -> Code | None:
+    """What Python gives for constants. Where it raises, the code that is written instead fails when it runs."""
+    if function and all(map(is_static, codes)):
+        with suppress(ArithmeticError, ValueError, TypeError, LookupError), np.errstate(all="ignore"):
+            value = function(*[static(code, "") for code in codes])
+            value = tuple(value) if type(value) is list else value
+            if not isinstance(value, np.ndarray | complex):
+                return constant(value)
+    return None
 
 
-def real(code: Code) -> Code:
-    code = number(code)
-    if code.value is not None:
-        return constant(float(code.value))
-    return call("float", FLOAT, code) if code.type == INT else code._replace(type=FLOAT)
+def _is_list(code: Code) -> bool:
+    return isinstance(code.kind, k.List) or getattr(code.kind, "form", None) == k.FIXED_LIST
 
 
-def integer(code: Code) -> Code:
-    if code.type != INT:
-        raise Refused(f"an int is needed here, not {describe(code.type)}")
-    return code
+def _is_numpys(code: Code) -> bool:
+    return isinstance(code.kind, Array) or k.scalar(code.kind) in (INT64, FLOAT64)
 
 
-def item_type(code: Code) -> Type:
-    if code.type.name != "array":
-        raise Refused(f"an array is needed here, not {describe(code.type)}")
-    return code.type.arguments[0]
+def on_items(w: Writer, operator: ast.operator, left: Code, right: Code) -> Code:
+    """NumPy's meaning, whatever the operands are."""
+    if scalars.kind_of(left) == scalars.kind_of(right) == BOOL and not isinstance(operator, ast.Sub):
+        operator = {ast.Add: ast.BitOr(), ast.Mult: ast.BitAnd()}.get(type(operator), operator)
+        left = left if isinstance(operator, ast.BitOr | ast.BitAnd | ast.BitXor) else scalars.number(left)
+    if scalars.kind_of(left) != BOOL and not (_is_numpys(left) or _is_numpys(right)):
+        left = scalars.cast(w, left, k.numpy_item(scalars.kind_of(left)))
+    elif scalars.kind_of(right) != BOOL and not (_is_numpys(left) or _is_numpys(right)):
+        right = scalars.cast(w, right, k.numpy_item(scalars.kind_of(right)))
+    return scalars.arithmetic(w, operator, left, right)
 
 
-def truth(code: Code) -> Code:
-    return code if code.type == BOOL else compare(ast.NotEq(), code, constant(0))
+def binary(w: Writer, operator: ast.operator, left: Code, right: Code) -> Code:
+    huge = isinstance(operator, ast.Pow | ast.LShift | ast.Mult) and type(right.value) is int and right.value > 4096
+    if not huge and (known := folded(_IN_PYTHON.get(type(operator)), left, right)):
+        return known
+    if isinstance(operator, ast.MatMult):
+        return w.apply(constant(np.matmul), [left, right])
+    if k.scalar(left.kind) and k.scalar(right.kind):
+        return scalars.arithmetic(w, operator, left, right)
+    left, right = [arrays.stored(w, code) if isinstance(code.pending, Iteration) else code for code in (left, right)]
+    listed = [_is_list(code) or k.is_sequence(code.kind) for code in (left, right)]
+    if isinstance(operator, ast.Add) and all(listed) and _is_list(left) == _is_list(right):
+        return lists.joined(w, left, right) if _is_list(left) else tuple_code([*parts(left), *parts(right)])
+    if isinstance(operator, ast.Mult) and any(listed) and indexing.is_int(count := right if listed[0] else left):
+        return _repeated(w, left if listed[0] else right, count)
+    if not (_is_numpys(left) or _is_numpys(right)):
+        hint = "make an array of it with `numpy.array`" * any(listed)
+        raise Refused(f"this operator does not take {describe(left.kind)} and {describe(right.kind)}", hint)
+    return arrays.elementwise(w, partial(on_items, w, operator), left, right)
 
 
-def negate(code: Code) -> Code:
-    code = number(code)
-    if code.value is not None:
-        return constant(-code.value)
-    if code.type == INT:
-        return call("subtract_int 0", INT, code)
-    # The int 0 has no sign.
-    return Code(f"{'0.0 - ' if code.type == NUMBER else '-'}{code.at(Level.ATOM)}", code.type, Level.COMPARISON)
+def _repeated(w: Writer, whole: Code, count: Code) -> Code:
+    if not _is_list(whole):
+        return tuple_code(parts(whole) * static(count, "the number of repeats of a tuple"))
+    own = lists.over(w, whole)
+    turns = binary(w, ast.Mult(), own.turns, w.apply(constant(max), [constant(0), count]))
+    if own.turns.value == 1:
+        first = own.item(constant(0))
+        return lists.collected(w, Iteration(turns, lambda _: first), "repeated")
+    each = Iteration(turns, lambda i: own.item(w.run("mod", k.INT, i.term, own.turns.term)._replace(natural=True)))
+    return lists.collected(w, each, "repeated")
 
 
-def arithmetic(operator: ast.operator, left: Code, right: Code) -> Code:
-    if left.type == right.type == BOOL:
-        raise Refused("Python and NumPy differ on arithmetic between two bools", "convert one with `int`")
-    (on_ints, on_floats), left, right = _ARITHMETIC[type(operator)], number(left), number(right)
-    if on_ints and left.type == right.type == INT:
-        return call(on_ints, INT, left, right)
-    type_ = NUMBER if on_ints and FLOAT not in (left.type, right.type) else FLOAT
-    left, right = real(left), real(right)
-    if type_ == NUMBER and isinstance(operator, ast.FloorDiv | ast.Mod):
-        left, right = call("unrounded", FLOAT, left), call("unrounded", FLOAT, right)
-    symbol = "/" if on_floats == "divide" and right.value else on_floats
-    if symbol.isidentifier():
-        return call(symbol, type_, left, right)
-    return infix(left, symbol, right, type_, Level.SUM if symbol in "+-" else Level.PRODUCT)
+def in_place(w: Writer, operator: ast.operator, target: Code, value: Code) -> Code:
+    """`target += value`, which changes an array or a list and gives it, and otherwise gives a new value."""
+    if isinstance(target.kind, k.List) and isinstance(operator, ast.Add):
+        lists.extend(w, target, indexing.iteration(w, value))
+        return target
+    if isinstance(target.kind, k.List) and indexing.is_int(value):
+        raise Refused("a list cannot be repeated in place", "write `a = a * n`")
+    result = binary(w, operator, target, value)
+    if not isinstance(target.kind, Array):
+        return result
+    item = arrays.kind_of(w, result).item
+    if target.kind.loose:
+        wide = w.kinds.join(target.kind, result.kind)
+        return w.run("updated", wide, w.convert(target, wide).term, arrays.delayed(w, result))
+    if k.numpy_item(item, target.kind.item) != target.kind.item:
+        raise Refused(f"{describe(item)} cannot be stored so in {describe(target.kind)}", "write `a = a + b`")
+    indexing.fill(w, target, result)
+    return target
 
 
-def _alike(*codes: Code) -> list[Code]:
-    types = {number(code).type for code in codes}
-    return [convert(number(code), min(types) if len(types) == 1 else NUMBER) for code in codes]
+def unary(w: Writer, operator: ast.unaryop, code: Code) -> Code:
+    if isinstance(operator, ast.Not):
+        test = truth(w, code)
+        return constant(not test.value) if isinstance(test.kind, k.Known) else Code(call("not", test.term), BOOL)
+    code = w.present(code)
+    if not isinstance(code.kind, Array):
+        scalars.kind_of(code)
+    each = {ast.USub: scalars.negate, ast.Invert: scalars.invert}.get(type(operator), lambda _, x: scalars.number(x))
+    return folded(_IN_PYTHON.get(type(operator)), code) or arrays.elementwise(w, partial(each, w), code)
 
 
-def compare(operator: ast.cmpop, left: Code, right: Code) -> Code:
-    left, right = _alike(left, right)
-    return infix(left, _COMPARISONS[type(operator)], right, BOOL, Level.COMPARISON)
+def truth(w: Writer, code: Code) -> Code:
+    if isinstance(code.kind, k.Maybe):
+        flag, value = parts(code)
+        return w.choose(flag, lambda: truth(w, value), lambda: FALSE, "truth")
+    if k.is_callable(code.kind) or isinstance(code.kind, k.Tuple):
+        return constant(not (k.is_sequence(code.kind) or indexing.is_dict(code)) or bool(parts(code)))
+    if isinstance(code.kind, k.List) or isinstance(code.pending, Iteration):
+        return scalars.truth(indexing.iteration(w, code).turns)
+    return scalars.truth(arrays.only_item(w, code))
 
 
-def _on_floats(text: str, count: int = 1, result: Type = FLOAT) -> Callable[..., Code]:
-    if count == 1:
-        return lambda x: call(text, result, real(x))
-    return lambda x, y: call(text, result, real(x), real(y))
+def _both(symbol: str, one: Code, other: Code) -> Code:
+    """`&&` or `||` of two tests that have both been evaluated."""
+    for known, rest in [(one, other), (other, one)]:
+        if isinstance(known.kind, k.Known):
+            return rest if bool(known.value) == (symbol == "&&") else known
+    return Code(call(symbol, one.term, other.term), BOOL)
 
 
-def _rounded(function: str, x: Code) -> Code:
-    x = call("unrounded", FLOAT, x) if x.type == NUMBER else number(x)
-    return x if x.type == INT else call("truncate", INT, call(function, FLOAT, x) if function else x)
+def compare(w: Writer, operator: ast.cmpop, left: Code, right: Code) -> Code:
+    if opposite := {ast.IsNot: ast.Is(), ast.NotIn: ast.In()}.get(type(operator)):
+        return unary(w, ast.Not(), compare(w, opposite, left, right))
+    if isinstance(operator, ast.Is):
+        return _same(left, right)
+    if isinstance(operator, ast.In):
+        return _member(w, left, w.present(right))
+    if known := folded(_IN_PYTHON[type(operator)], left, right):
+        return known
+    equality, arrayed = isinstance(operator, ast.Eq | ast.NotEq), any(isinstance(c.kind, Array) for c in (left, right))
+    if equality and not arrayed and not (k.scalar(left.kind) and k.scalar(right.kind)):
+        equal = _equal(w, left, right)
+        return equal if isinstance(operator, ast.Eq) else unary(w, ast.Not(), equal)
+    left, right = w.present(left), w.present(right)
+    if not (_is_numpys(left) or _is_numpys(right)):
+        return scalars.compare(operator, left, right)
+    return arrays.elementwise(w, partial(scalars.compare, operator), left, right)
 
 
-def _abs(x: Code) -> Code:
-    x = number(x)
-    return call("abs_int" if x.type == INT else "abs", x.type, x)
+def _equal(w: Writer, left: Code, right: Code) -> Code:
+    if None in (left.value, right.value):
+        return _same(left, right)
+    if isinstance(left.kind, k.Maybe):
+        return _both("&&", parts(left)[0], compare(w, ast.Eq(), parts(left)[1], right))
+    if all(k.is_sequence(code.kind) and not _is_list(code) for code in (left, right)):
+        tests = [truth(w, compare(w, ast.Eq(), *pair)) for pair in zip(parts(left), parts(right), strict=False)]
+        return reduce(partial(_both, "&&"), tests, constant(len(parts(left)) == len(parts(right))))
+    if any(isinstance(code.value, str) for code in (left, right)):
+        return FALSE
+    raise Refused(f"{describe(left.kind)} cannot be compared with {describe(right.kind)}")
 
 
-def _log(x: Code, base: Code | None = None) -> Code:
-    log = call("checked log", FLOAT, real(x))
-    return call("divide", FLOAT, log, _log(base)) if base else log
+def _same(left: Code, right: Code) -> Code:
+    left, right = (right, left) if not isinstance(right.kind, k.Known) else (left, right)
+    if isinstance(left.kind, k.Known):
+        return constant(left.kind == right.kind)
+    if isinstance(left.kind, k.Maybe) and right.value is None:
+        return Code(call("not", parts(left)[0].term), BOOL)
+    if left.kind == BOOL and type(right.value) is bool:
+        return scalars.compare(ast.Eq(), left, right)
+    if right.value is None or (type(right.value) is bool and not isinstance(left.kind, k.Maybe)):
+        return FALSE
+    raise Refused("`is` can only compare with a constant such as None")
 
 
-def _extreme(pick: str, first: Code, *others: Code) -> Code:
-    if others:
-        return reduce(lambda a, b: call(pick, a.type, a, b), _alike(first, *others))
-    number(Code("", item_type(first)))
-    return call(f"extreme {pick}", item_type(first), first)
+def _member(w: Writer, code: Code, whole: Code) -> Code:
+    if known := folded(python.contains, whole, code):
+        return known
+    if isinstance(whole.kind, Array):
+        return w.apply(constant(np.any), [compare(w, ast.Eq(), whole, code)])
+    items = indexing.iteration(w, whole)
+    if items.items is not None:
+        return reduce(partial(_both, "||"), [truth(w, compare(w, ast.Eq(), code, each)) for each in items.items], FALSE)
+    return exists(w, items, lambda each: truth(w, compare(w, ast.Eq(), code, each)))
 
 
-def _sum(x: Code) -> Code:
-    added = arithmetic(ast.Add(), total := number(Code("", item_type(x)))._replace(text="_0"), Code("_1", item_type(x)))
-    return call(f"Array.fold_left (fun _0 _1 -> {added.text})", total.type, convert(constant(0), total.type), x)
-
-
-def _length(x: Code) -> Code:
-    item_type(x)
-    return call("Array.length", INT, x)._replace(natural=True)
-
-
-def _filled(value: float, shape: Code) -> Code:
-    if shape.type == Type("*", (INT, INT)):
-        return call(f"(fun (_0, _1) -> Array.make_matrix _0 _1 {value})", array_of(array_of(FLOAT)), shape)
-    return call("Array.make", array_of(FLOAT), integer(shape), constant(value))
-
-
-def _mapped(each: str, x: Code) -> Code:
-    if set(names_in([held(item_type(x))])) - {"array"} != {"float"}:
-        raise Refused(f"an array of floats is needed here, not {describe(x.type)}")
-    return call(f"map_floats (fun _0 -> {each})", held(x.type), x)
-
-
-def copy(x: Code) -> Code:
-    if item_type(x).name == "array":
-        raise Refused("a list's `copy` shares the rows and NumPy's does not", "use `numpy.array`")
-    return call("Array.copy", x.type, x)
-
-
-_PARTIAL = ["sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "exp", "expm1", "log1p", "sqrt"]
-_IN_NUMPY = ["sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "expm1", "log", "log1p", "sqrt"]
-
-FUNCTIONS: Mapping[object, Callable[..., Code]] = {
-    **{getattr(math, name): _on_floats(f"checked {name}") for name in _PARTIAL},
-    **{getattr(np, name): _on_floats(name) for name in _IN_NUMPY},
-    math.atan: _on_floats("atan"),
-    math.tanh: _on_floats("tanh"),
-    math.fabs: _on_floats("abs"),
-    math.lgamma: _on_floats("checked lgamma"),
-    math.log: _log,
-    math.log2: _on_floats("logarithm 2.0"),
-    math.log10: _on_floats("logarithm 10.0"),
-    math.atan2: _on_floats("atan2", 2),
-    math.hypot: _on_floats("hypot", 2),
-    math.pow: _on_floats("power", 2),
-    math.copysign: _on_floats("copysign", 2),
-    math.isnan: _on_floats("is_nan", result=BOOL),
-    math.isinf: _on_floats("is_infinite", result=BOOL),
-    math.isfinite: _on_floats("is_finite", result=BOOL),
-    math.floor: partial(_rounded, "floor"),
-    math.ceil: partial(_rounded, "ceil"),
-    math.trunc: partial(_rounded, ""),
-    int: partial(_rounded, ""),
-    float: real,
-    bool: truth,
-    abs: _abs,
-    min: partial(_extreme, "lesser"),
-    max: partial(_extreme, "greater"),
-    sum: _sum,
-    len: _length,
-    np.zeros: partial(_filled, 0.0),
-    np.ones: partial(_filled, 1.0),
-    np.zeros_like: partial(_mapped, "0.0"),
-    np.array: partial(_mapped, "_0"),
-}
+def exists(w: Writer, items: Iteration, test: Callable[[Code], Code]) -> Code:
+    """It stops at the first item that passes."""
+    if items.items is not None:
+        return reduce(partial(_both, "||"), map(test, items.items), FALSE)
+    each, _ = w.function([k.INT], lambda i: test(items.item(i)), "i")
+    return w.run("exists_below", BOOL, items.turns.term, each)

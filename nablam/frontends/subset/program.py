@@ -1,136 +1,240 @@
-"""A whole translation: a copy of each function for each choice of its arguments' types.
+"""A whole translation: a copy of each function for each choice of its arguments' kinds.
 
-Translating is also what finds the types. It is done in rounds, and the round that learns nothing gives the text.
+Translating is also what finds the kinds. It is done in rounds, and the round that learns nothing gives the program.
 """
 
-import ast
-from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from nablam.frontends.subset.definition import Definition, Target
-from nablam.frontends.subset.statements import MARK, Statements, indented
-from nablam.frontends.subset.types import Code, Types, call, constant, convert, held
-from nablam.frontends.subset.variables import Refused
-from nablam.frontends.text import excerpt, plain_name, reserved
-from nablam.lang.diagnostics import Error, Source, Span
+from nablam.frontends import terms
+from nablam.frontends.subset import arrays, conversions
+from nablam.frontends.subset import kinds as k
+from nablam.frontends.subset.calls import Body, Input, Surroundings
+from nablam.frontends.subset.definition import Definition, Target, fetch
+from nablam.frontends.subset.expressions import closure
+from nablam.frontends.subset.kinds import Kind, Kinds, Refused
+from nablam.frontends.subset.scopes import parameters, scope_of
+from nablam.frontends.subset.statements import Exits, Statements
+from nablam.frontends.subset.writer import Code, Dead, Problem, dict_code, parts
+from nablam.frontends.terms import call
 from nablam.lang.graphs import components, is_cyclic
-from nablam.lang.names import Names
+from nablam.lang.parse import syntax as s
 from nablam.lang.types import Type, names_in
 
-ARITHMETIC = Path(__file__).with_name("python.nab")
-MOST_COPIES = 100  # Of one function within itself, as when each recursive call has a larger tuple.
+SUPPORT = Path(__file__).with_name("python.nab"), Path(__file__).with_name("numpy.nab")
+MOST_COPIES = 20  # Of one function within itself, as when each recursive call has a larger tuple.
+MOST_REMEDIES = 12
+
+
+class NeedsInts(Exception):
+    """The translation might work with the values of its ints, as when one is an axis."""
 
 
 @frozen(eq=False)
 class Translation:
-    """`support` has the definitions that `source` takes from `python.nab`, and `entry` names the function to call.
+    """`entry` takes the arguments as data, then that of each of the `inputs`, and gives data of the kind `result`.
 
-    `origins` has the offsets in `source` at which the text for a Python statement starts. `assumed` has the values
-    of the outside names that went into the text.
+    `assumed` has the constants from outside that went into the code.
     """
 
-    support: Source
-    source: Source
+    items: Sequence[s.Let]
     entry: str
-    origins: Sequence[tuple[int, Span]]
-    assumed: Sequence[tuple[Definition, tuple[str, ...], Any]]
+    result: Kind
+    types: Sequence[Type]
+    inputs: Sequence[Input]
+    assumed: Sequence[tuple[Any, str, Any]]
 
     def is_current(self) -> bool:
-        return not self.assumed or all(definition.lookup(path) is value for definition, path, value in self.assumed)
+        for holder, name, value in self.assumed:
+            if (now := fetch(holder, name)) is not value and not _is_same(now, value):
+                return False
+        return True
 
-    def relocated(self, error: Error) -> Error:
-        """An error in the text, at the Python statement."""
-        if error.span.source is not self.source:
-            return error
-        index = bisect_right(self.origins, error.span.start, key=lambda origin: origin[0])
-        return Error(error.kind, error.message, self.origins[max(index - 1, 0)][1], error.hint)
+
+def _is_same(one: Any, other: Any) -> bool:
+    """A method, or a number that a property computes, is a new object each time."""
+    if type(one) is tuple and type(other) is tuple:
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    return k.Known(one) == k.Known(other) or (callable(one) and type(one) is type(other) and bool(one == other))
 
 
 class _Key(NamedTuple):
-    """A function that takes a function gets a copy for each `site`, since the types of its arguments say too little."""
+    """Lists and closures say too little in their kinds, so a function that takes one gets a copy for each `site`."""
 
-    definition: Definition
-    types: tuple[Type, ...]
+    body: Body
+    kinds: object
     site: Hashable = None
 
 
+def _outline(kind: Kind, coarse: bool) -> object:
+    """A `coarse` one leaves out what may differ from one recursive call to the next."""
+    match kind:
+        case k.Tuple(_, k.Closure()) if coarse:
+            return kind.form
+        case k.Tuple(kinds, form):
+            return (form, *[_outline(own, coarse) for own in kinds])
+        case k.Maybe(_, present):
+            return (k.Maybe, _outline(present, coarse))
+        case k.List() | k.Function():
+            return type(kind)
+        case k.Array() if coarse:
+            return evolve(kind, plain=False)
+    return (k.scalar(kind) or kind) if coarse else kind
+
+
+def _has_labels(kind: Kind) -> bool:
+    inner = kind.parts if isinstance(kind, k.Tuple) else [kind.present] if isinstance(kind, k.Maybe) else []
+    return isinstance(kind, k.List | k.Function) or any(map(_has_labels, inner))
+
+
+def _passed(kind: Kind) -> Kind:
+    """A float is passed at run time, where a constant int may be needed as an axis or a bound."""
+    if isinstance(kind, k.Tuple):
+        return evolve(kind, parts=tuple(map(_passed, kind.parts)))
+    return own if (own := k.scalar(kind)) in (k.FLOAT, k.FLOAT64) and own else kind
+
+
+class _Round(Surroundings):
+    def __init__(self, kinds: Kinds, definitions: dict[Any, Definition]) -> None:
+        super().__init__(kinds, definitions)
+        self.copies: dict[_Key, _Copy] = {}
+
+
 class _Copy(Statements):
-    """`callers` are the copies whose translation is waiting for this one."""
+    """`callers` are the copies whose translation is waiting for this one, each with the outline of its arguments."""
 
-    def __init__(self, round_: "_Round", key: _Key, callers: Sequence[_Key]) -> None:
-        super().__init__(key.definition, key, round_.types, Names(round_.reserved))
-        self.round, self.callers = round_, [*callers, key]
+    round: _Round
+
+    def __init__(self, round_: _Round, key: _Key, callers: Sequence[tuple[_Key, object]], stem: str) -> None:
+        super().__init__(round_, key.body.definition, key)
+        self.scope = scope_of(key.body.node)
+        self.callers, self.name = callers, self.fresh(stem)
         self.calls: list[_Key] = []
-        self.text = ""
+        self.code: s.Term | None = None
 
-    def call_definition(self, definition: Definition, site: ast.AST, arguments: Sequence[Code]) -> Code:
-        missing = len(definition.parameters) - len(arguments)
-        if not 0 <= missing <= len(definition.defaults):
-            count = len(definition.parameters)
-            raise Refused(f"`{definition.node.name}` takes {count} argument{'s' * (count != 1)}, not {len(arguments)}")
-        arguments = [*arguments, *map(constant, definition.defaults[len(definition.defaults) - missing :])]
-        given = Type("parameters", tuple([argument.type for argument in arguments]))
-        key, outer = _Key(definition, held(given).arguments), [k for k in self.callers if k.definition is definition]
-        if "#" in names_in(key.types):
-            key = key._replace(site=next((k.site for k in outer if k.site), (self.key, site)))
+    def call_copy(self, body: Body, variables: Mapping[str, Code]) -> Code:
+        given = dict_code(variables)
+        kind, outer = _passed(given.kind), [pair for pair in self.callers if pair[0].body == body]
         if len(outer) > MOST_COPIES:
             raise Refused("the types of these arguments grow with each recursive call")
-        label = self.types.label(key)
-        wanted = self.types.widen_function(label, "parameters", given).arguments
+        new = _Key(body, _outline(kind, coarse=False), self.site() if _has_labels(kind) else None)
+        key = next((own for own, outline in outer if outline == _outline(kind, coarse=True)), new)
+        wanted = self.kinds.widen((key, "parameters"), kind)
+        arguments = [code.term for code in parts(self.convert(given, wanted)) if not isinstance(code.kind, k.Known)]
         self.calls.append(key)
+        self.changes += 1
         if key not in self.round.copies:
-            self.round.copies[key] = copy = _Copy(self.round, key, self.callers)
-            names, lines = copy.parameters(definition.node, wanted)
-            copy.define(self.round.names.get(key, "_"), names, lines + copy.body(definition.node, label))
-        return call(self.round.names.get(key, "_"), self.types[label, "result"], *map(convert, arguments, wanted))
+            callers = [*self.callers, (key, _outline(kind, coarse=True))]
+            self.round.copies[key] = _Copy(self.round, key, callers, getattr(body.node, "name", "anonymous"))
+            self.round.copies[key].define(key, wanted, self)
+        copy = self.round.copies[key]
+        if copy.code and (key, "result") not in self.kinds.known:
+            self.emit(terms.let(terms.NOTHING, call(copy.name, *arguments)))
+            raise Dead
+        return self.let(call(copy.name, *arguments), self.kinds[key, "result"])
 
-    def define(self, name: str, parameters: Sequence[Code], lines: Sequence[str]) -> None:
-        texts = [p.text if "#" in names_in([held(p.type)]) else f"({p.text} : {held(p.type)})" for p in parameters]
-        head = f"{self.mark(self.definition.node)}{name} {' '.join(texts) or '()'} ="
-        self.text = "\n".join([head, *indented(lines)])
+    def define(self, key: _Key, wanted: Kind, caller: "_Copy") -> None:
+        assert isinstance(wanted, k.Tuple)
+        body, self.span, self.quiet = key.body, caller.span, caller.quiet and key.body.definition is caller.definition
+        with self.at(body.node):
+            names = [str(name) for name in wanted.form.keys]
+            pairs = [self.pattern(kind, name.partition("=")[0]) for name, kind in zip(names, wanted.parts, strict=True)]
+            variables = {name: code for name, (_, code) in zip(names, pairs, strict=True)}
+            own = {parameter.arg for parameter in parameters(body.node)}
+            captured = {name.removeprefix("^"): code for name, code in variables.items() if name not in own}
+            beside = {node.name: closure(body._replace(node=node), captured) for node in body.row}
+            variables = {**captured, **beside, **{name: variables[name] for name in own}}
+            result = self.nested(lambda: self.body(body.node, variables, Exits(self.leave)))
+            self.finish([pair for pair in pairs if not isinstance(pair[1].kind, k.Known)], result)
+
+    def leave(self, code: Code) -> s.Term:
+        return self.arrive((self.where, "result"), arrays.kept(self, code))
+
+    def finish(self, pairs: Sequence[tuple[s.Term, Code]], result: s.Term) -> None:
+        types = [self.kinds.held(code.kind) for _, code in pairs]
+        patterns = [
+            pattern if k.OPAQUE.name in names_in([type_]) else s.Annotated(pattern, type_)
+            for (pattern, _), type_ in zip(pairs, types, strict=True)
+        ]
+        self.code = terms.located(terms.fun(patterns, result), self.span)
 
 
-class _Round:
-    def __init__(self, target: Target, given: Mapping[str, Type], types: Types, names: Mapping[_Key, str]) -> None:
-        self.types, self.names = types, names
-        self.reserved = {*reserved(ARITHMETIC), *names.values()}
-        self.copies: dict[_Key, _Copy] = {}
-        self.key, node = _Key(target.definition, (), "entry"), target.definition.node
-        self.entry = entry = _Copy(self, self.key, [])
-        entry.callers = []
-        parameters = [Code(entry.names.fresh(plain_name(name)), type_) for name, type_ in given.items()]
-        text = entry.attempt(node, lambda: entry.call_target(target, node)(parameters).text, "")
-        entry.define(names.get(self.key, "_"), parameters, [text])
-        self.problems = [problem for copy in [*self.copies.values(), entry] for problem in copy.problems]
-        if target.derivatives:
-            self.copies[self.key] = entry
+class _Entry(_Copy):
+    """What Python calls. Which inputs there are is known only when the rest has been written."""
+
+    def __init__(self, round_: _Round, target: Target, given: Mapping[str, Kind], keywords: Sequence[str]) -> None:
+        definition = target.definition
+        stem = "_".join([*[derivative.name for derivative in target.derivatives[::-1]], definition.node.name])
+        super().__init__(round_, _Key(Body(definition, definition.node), None), [], stem)
+        self.result: Kind = k.NONE
+        self.span = definition.span(definition.node)
+        pairs = {name: self.pattern(kind, name) for name, kind in given.items()}
+
+        def body() -> s.Term:
+            codes = {name: conversions.inward(self, code, name) for name, (_, code) in pairs.items()}
+            named = {name: codes.pop(name) for name in keywords}
+            result = conversions.outward(self, self.call_target(target, [*codes.values()], named))
+            self.result = result.kind
+            return result.term
+
+        result = self.nested(body)
+        inputs = [self.pattern(each.data, each.name.lstrip("=")) for each in round_.inputs.values()]
+        fills = [
+            call(":=", each.cell, code.term) for each, (_, code) in zip(round_.inputs.values(), inputs, strict=True)
+        ]
+        self.data = [code.kind for _, code in [*pairs.values(), *inputs]]
+        self.finish([*pairs.values(), *inputs], terms.block(fills, result))
 
 
-def translate(target: Target, given: Mapping[str, Type]) -> Translation:
-    """`given` has the name and the type of each argument."""
-    types, before = Types(), None
-    while before != (now := (dict(types.known), dict(types.linked))):
-        before, last = now, _Round(target, given, types, {})
-    if last.problems:
-        raise max(last.problems, key=lambda problem: problem.certain).error
-    fresh, stem = Names(reserved(ARITHMETIC)).fresh, "_".join([*target.derivatives[::-1], target.definition.node.name])
-    names = {key: fresh(plain_name(stem if key is last.key else key.definition.node.name)) for key in last.copies}
-    last = _Round(target, given, types, names)
-    graph, text, origins = {key: copy.calls for key, copy in last.copies.items()}, "", []
-    for group in components(graph):
-        for key in group:
-            text += "and " if key != group[0] else "let rec " if is_cyclic(group, graph) else "let "
-            for index, piece in enumerate(f"{last.copies[key].text}\n\n".split(MARK)):
-                if index % 2:
-                    origins.append((len(text), Span(key.definition.source, *map(int, piece.split()))))
-                else:
-                    text += piece
-    assumed = {(c.definition, path): value for c in last.copies.values() for path, value in c.assumed.items()}
-    source = Source(f"<{target.definition.node.name} in Nablam>", text[:-1])
-    entry = names[last.key if target.derivatives else last.entry.calls[0]]
-    support = Source(ARITHMETIC.name, excerpt(ARITHMETIC, text), builtin=True)
-    return Translation(support, source, entry, origins, [(*key, value) for key, value in assumed.items()])
+def _settled(target: Target, given: Mapping[str, Kind], keywords: Sequence[str], kinds: Kinds, cache: Any) -> _Entry:
+    while True:
+        before, entry = kinds.changes, _Entry(_Round(kinds, cache), target, given, keywords)
+        if kinds.changes == before and entry.problems:  # A list that nothing is put in holds floats.
+            for label in {kinds.root(label) for label in kinds.sites.values()}:
+                if (label, "length") in kinds.known and (label, "item") not in kinds.known:
+                    kinds.widen((label, "item"), k.FLOAT)
+        if kinds.changes == before:
+            return entry
+
+
+def translate(
+    target: Target, given: Mapping[str, Kind], keywords: Sequence[str] = (), ints: bool = False
+) -> Translation:
+    """`given` has the name and the kind of each argument. `ints` says that the ints among them are constants."""
+    choices: frozenset[Hashable] = frozenset(["ints"] * ints)
+    definitions: dict[Any, Definition] = {}
+    for _ in range(MOST_REMEDIES):
+        entry = _settled(target, given, keywords, Kinds(choices), definitions)
+        if not entry.problems:
+            return _translation(entry)
+        problem: Problem = max(entry.problems, key=lambda problem: problem.certain)
+        if not (remedies := {*problem.remedies} - choices - {"ints"}):
+            break
+        choices |= remedies
+    if "ints" in problem.remedies and not ints:
+        raise NeedsInts from problem.error
+    raise problem.error
+
+
+def _translation(entry: _Entry) -> Translation:
+    copies, inputs = entry.round.copies, [*entry.round.inputs.values()]
+    graph = {key: copy.calls for key, copy in copies.items()}
+    items = [
+        terms.located(terms.let(each.cell, call("ref", conversions.placeholder(entry, each.data))), entry.span)
+        for each in inputs
+    ]
+    groups = [([copies[key] for key in keys], is_cyclic(keys, graph)) for keys in components(graph)]
+    for group, recursive in [*groups, (list[_Copy]([entry]), False)]:
+        bindings = tuple([s.Binding(copy.name, copy.code) for copy in group if copy.code])
+        items.append(terms.tidied(terms.located(s.Let(bindings, recursive), group[0].span)))
+    name = entry.name
+    match items[-1].bindings[0].value:  # It may only pass its arguments on.
+        case s.Lambda(own, s.Apply(s.Name() as inner, arguments)) if "#" in inner.name:
+            if terms.identity(s.Tuple(tuple(map(s.unannotated, own)))) == terms.identity(s.Tuple(arguments)):
+                name, items = inner, items[:-1]
+    spelled, first = terms.finished(items, name, *SUPPORT)
+    types = [entry.kinds.held(kind) for kind in [*entry.data, entry.result]]
+    return Translation(spelled, first, entry.result, types, inputs, [*entry.round.assumed.values()])

@@ -4,7 +4,9 @@ import pickle
 import re
 import subprocess
 import sys
+from collections import namedtuple
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
@@ -238,3 +240,74 @@ print(m.depth(20000), m.energy(m.comb(5000)), sys.getrecursionlimit())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "20000 5000.0 1000\n", done.stderr
+
+
+RECORDS = """
+type layer = { weights : float array; mutable bias : float; name : string }
+type 'a shape = Circle of { radius : 'a } | Point
+exception Negative of float
+module Vec = struct
+  type t = { x : float; y : float }
+  type side = Left | Right of int
+  let scale k v = { x = k * v.x; y = k * v.y }
+  let count = function Left -> 0 | Right n -> n
+end
+let output layer x = dot layer.weights x * layer.bias
+let radius = function Circle c -> c.radius | Point -> 0.0
+let same x = x
+let next c = Char.chr (Char.code c + 1)
+let root x = if x < 0.0 then raise (Negative x) else sqrt x
+"""
+
+
+def test_records_and_characters_cross(backend):
+    m, layer = nablam.compile(RECORDS, backend), {"name": "a", "bias": 2, "weights": [1.0, 3.0]}
+    for given in (layer, namedtuple("Layer", layer)(**layer), make_dataclass("Layer", layer)(**layer)):
+        slope = nablam.grad(m.output)(given, [1.0, 1.0])
+        assert isinstance(slope, nablam.Record) and (slope.weights.tolist(), slope["bias"]) == ([2, 2], 4)
+    assert pickle.loads(pickle.dumps(m.same({"y": 1, "x": 2}))) == m.Vec.scale(k=2, v={"x": 1, "y": 0.5})
+    assert nablam.grad(m.radius)(m.Circle({"radius": 3})) == m.Circle({"radius": 1.0})
+    assert (m.next("a"), m.Vec.count(m.Vec.Right(2))) == ("b", 2)
+    with pytest.raises(TypeError, match="`layer` must be a record with the fields weights, bias, name"):
+        m.output({"bias": 1.0}, [])
+    with pytest.raises(TypeError, match=re.escape("`layer.weights[0]` must be of type float")):
+        m.output(layer | {"weights": ["1"]}, [])
+    with pytest.raises(nablam.Error, match=r"<source>:15:.*Negative \(-1.0\)"):
+        m.root(-1.0)
+
+
+def test_ragged_arrays_are_stacked_as_far_as_they_can_be(m):
+    back = nablam.compile("let f (a : int array array array) = a").f([[[1, 2], [3, 4]], [[5], []], []])
+    assert [back[0].tolist(), [row.tolist() for row in back[1]], back[2].shape] == [[[1, 2], [3, 4]], [[5], []], (0, 0)]
+
+
+def cubic(t, y, k):
+    return t * k * y**3
+
+
+@pytest.mark.parametrize("f", [cubic, nablam.compile("let f t y k = t * k * y ** 3.0").f], ids=["python", "nablam"])
+def test_argnums_chooses_the_arguments(f):
+    assert nablam.grad(f, 1)(2.0, 1.0, 5.0) == nablam.diff(f, argnums=-2)(2.0, 1.0, 5.0) == 30
+    assert nablam.value_and_grad(f, (2, 0))(2.0, 1.0, 5.0) == (10, (2, 5))
+    assert nablam.jvp(f, (0, 1))(2.0, 1.0, (1.0, 1.0), 5.0) == (10, 35)
+    assert nablam.vjp(f, 1)(2.0, 1.0, cotangent=2.0, k=5.0) == (10, 60)
+    assert nablam.hvp(f, 1)(2.0, 1.0, 1.0, 5.0) == 60
+    assert np.ravel(nablam.hessian(f, (1, 2))(2.0, 1.0, 5.0)).tolist() == [60, 6, 6, 0]
+    for wrong in (3, (0, 0), (), 0.5):
+        with pytest.raises(TypeError, match="`argnums`"):
+            nablam.grad(f, wrong)
+
+
+def test_a_backpropagator_sees_the_values_of_its_own_run():
+    x, scale = np.array([1.0, 2.0]), np.array([3.0, 4.0])
+    y, back = nablam.pullback(lambda v: scale * v**2)(x)
+    x[:], scale[:] = 0, 0
+    assert (y.tolist(), back([1, 0]).tolist(), back(np.ones(2)).tolist()) == ([3, 16], [6, 0], [6, 16])
+    assert nablam.grad(lambda v: nablam.pullback(np.sin)(v)[1](v).sum())(np.zeros(2)).tolist() == [1, 1]
+    assert nablam.pullback(nablam.compile(SOURCE).square)(3.0)[1](2) == 12
+
+
+def test_a_checkpoint_that_saves_nothing_warns():
+    m = nablam.compile("let f x = checkpoint (fun x -> print x; sin x) x")
+    with pytest.warns(UserWarning, match="checkpoint"):
+        assert nablam.grad(m.f)(0.0) == 1

@@ -1,4 +1,4 @@
-"""docs/python.md, examples/python and the tool for GradBench."""
+"""The manual, examples/python and the tool for GradBench."""
 
 import doctest
 import json
@@ -11,8 +11,9 @@ import pytest
 from support import ROOT
 
 
-def test_the_manual():
-    results = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False, encoding="utf-8")
+@pytest.mark.parametrize("page", ["python", "subset", "numpy"])
+def test_the_manual(page):
+    results = doctest.testfile(str(ROOT / f"docs/{page}.md"), module_relative=False, encoding="utf-8")
     assert results.attempted and not results.failed
 
 
