@@ -1,7 +1,7 @@
 """A stage's types as they are printed: constructors with names of their own, in an order that can be read back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import evolve
 
@@ -18,6 +18,7 @@ from nablam.lang.types import (
     Type,
     Variant,
     Variants,
+    names_in,
 )
 
 MANY_CAPTURES = 5  # From so many on, a closure is printed with their names.
@@ -69,18 +70,39 @@ def declarations(variants: Variants) -> list[s.Declaration]:
 
 
 def aliases_for(lets: Sequence[s.Let], variants: Variants) -> dict[Type, s.TypeGroup]:
-    """A name for each long tuple type that several parameters have, after what they are mostly called."""
+    """A name for each long tuple type that several signatures have, after what its values are mostly called."""
     stems: dict[Type, Counter[str]] = {}
-    spans: dict[Type, Span] = {}
-    for binding in (node for node in s.descendants(*lets) if isinstance(node, s.Binding)):
-        for parameter in binding.value.parameters if isinstance(binding.value, s.Lambda) else ():
-            if isinstance(parameter, s.Name) and parameter.type.name == "*":
-                stems.setdefault(parameter.type, Counter())[parameter.name] += 1
-                spans.setdefault(parameter.type, binding.span)
-    names, aliases = Names({*RESERVED, *variants, *BUILTIN_ARITIES}), {}
-    for type_, counts in stems.items():
-        if counts.total() > 1 and len(str(type_)) > LONGEST_TUPLE_TYPE:
-            words = [stem for stem, _ in counts.most_common() if len(stem) > 2]
-            definition = s.TypeDefinition(names.fresh(words[0] if words else "tuple"), (), type_)
-            aliases[type_] = s.TypeGroup((definition,), span=spans[type_])
+    spans: dict[Type, list[Span]] = {}
+    for node in s.descendants(*lets):
+        if isinstance(node, s.Name) and node.type.name == "*" and node.binder and _is_telling(node.binder.name):
+            stems.setdefault(node.type, Counter())[node.binder.name.removesuffix("_now")] += 1
+        elif isinstance(node, s.Binding) and isinstance(node.value, s.Lambda):
+            for part in _tuples_in(node.value.type):
+                spans.setdefault(part, []).append(node.span)
+    names, aliases, short = Names({*RESERVED, *variants, *BUILTIN_ARITIES}), {}, dict[Type, Type]()
+    for type_ in sorted(spans, key=lambda type_: len(names_in([type_]))):
+        written = abbreviated(type_, short)
+        if (
+            type_ in stems
+            and len(str(written)) > (LONGEST_TUPLE_TYPE if len(spans[type_]) < 5 else 26)
+            and len(spans[type_]) > 1
+        ):
+            short[type_] = Type(names.fresh(plain(stems[type_].most_common(1)[0][0])))
+            aliases[type_] = s.TypeGroup((s.TypeDefinition(short[type_].name, (), written),), span=spans[type_][0])
     return aliases
+
+
+def abbreviated(type_: Type, aliases: Mapping[Type, Type]) -> Type:
+    alias = aliases.get(type_) if type_.name == "*" else None
+    return alias or Type(type_.name, tuple([abbreviated(argument, aliases) for argument in type_.arguments]))
+
+
+def _tuples_in(type_: Type) -> Iterator[Type]:
+    pending = [type_]
+    while pending:
+        pending += (type_ := pending.pop()).arguments
+        yield from [type_] * (type_.name == "*")
+
+
+def _is_telling(name: str) -> bool:
+    return len(name) > 2 and name not in ("pair", "tuple", "first", "second") and not name.startswith("d_")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from attrs import evolve
@@ -12,7 +13,7 @@ from nablam.lang.graphs import components
 from nablam.lang.infer.typed import Typed
 from nablam.lang.names import RESERVED as RESERVED
 from nablam.lang.parse import syntax as s
-from nablam.lang.show.declarations import aliases_for, declarations
+from nablam.lang.show.declarations import abbreviated, aliases_for, declarations
 from nablam.lang.show.layout import Line, text_of
 from nablam.lang.show.naming import Namer
 from nablam.lang.show.printer import show_item
@@ -122,9 +123,7 @@ def _annotated(lets: Sequence[s.Let], variants: Variants, aliases: Mapping[Type,
     ]
     is_unclear = holding(variants, *unclear)
 
-    def short(type_: Type) -> Type:
-        alias = aliases.get(type_) if type_.name == "*" else None
-        return alias or Type(type_.name, tuple([short(argument) for argument in type_.arguments]))
+    short = partial(abbreviated, aliases=aliases)
 
     def typed(term: s.Term) -> s.Term:
         return term if isinstance(term, s.Literal | s.Annotated) else s.Annotated(term, short(term.type))

@@ -3,12 +3,18 @@
 let t = i + 1 in let u = f x in g u t    is printed as    g (f x) (i + 1)
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
+from typing import cast
+
+from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Binding
+from nablam.lang.core import Atom, Binding, Block
+from nablam.lang.effects import reads
 from nablam.lang.primitives import PRIMITIVES, Effect
+from nablam.lang.types import FLOAT
 
 FARTHEST = 40  # Bindings that a temporary may move past.
 
@@ -68,6 +74,45 @@ def in_reading_order(bindings: Sequence[Binding], may_move: Callable[[Binding], 
     while remaining:
         place(remaining.pop())
     return backwards[::-1]
+
+
+def unshared(body: Block) -> Block:
+    """What is used twice and is hardly longer than a name is written twice: an array's length, or `a.(i)`."""
+    uses, lengths = Counter(c.uses(body)), dict[Atom, Binding]()
+
+    def in_block(block: Block) -> Block:
+        bindings: list[Binding] = []
+        read: dict[Atom, Binding] = {}  # Since the last write.
+        used: set[Atom] = set()
+
+        def copy(atom: Atom) -> Atom:
+            source = lengths.get(atom) or (read.get(atom) if atom in used else None)
+            used.add(atom)
+            if source:
+                operator = c.Prim(cast(c.Prim, source.operator).name, in_bounds=True)
+                bindings.append(evolve(source, target=c.Var("", atom.type), operator=operator))
+            return bindings[-1].target if source else atom
+
+        for binding in block.bindings:
+            if binding.operator == c.Prim("Array.length") and is_short(binding):
+                lengths[binding.target] = binding
+                continue
+            arguments = tuple(map(copy, binding.arguments))
+            if binding.blocks or arguments != binding.arguments:
+                binding = evolve(binding, arguments=arguments, blocks=tuple(map(in_block, binding.blocks)))
+            bindings.append(binding)
+            if reads(binding.operator) and binding.target.type == FLOAT and is_short(binding):
+                read[binding.target] = binding
+            elif _kind(binding) not in _PASSES[Kind.READ]:
+                read.clear()
+        result = copy(block.result) if block.result in lengths else block.result
+        return Block(block.parameters, tuple(bindings), result)
+
+    def is_short(binding: Binding) -> bool:
+        simple = all(isinstance(a, c.Const) or a.name or (uses[a] > 1 and a not in lengths) for a in binding.arguments)
+        return simple and not binding.target.name and uses[binding.target] == 2
+
+    return in_block(body)
 
 
 def _fields_together(bindings: Sequence[Binding]) -> list[Binding]:

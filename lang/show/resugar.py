@@ -2,20 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import takewhile
 from typing import assert_never, cast
 
 from attrs import evolve
 
 from nablam.lang import core as c
+from nablam.lang.effects import allocates
 from nablam.lang.graphs import components, is_cyclic, reaching
 from nablam.lang.nouns import LONGEST_PREFIX, noun, of_type
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.records import field_taken
 from nablam.lang.show.declarations import as_printed, is_written_as_record
-from nablam.lang.show.order import in_reading_order
+from nablam.lang.show.order import in_reading_order, unshared
 from nablam.lang.types import CONS, NIL, UNIT, Type
 
 MOST_FOLDED = 12  # Operations in one expression.
@@ -27,6 +28,10 @@ _OVERLOADED = {row.on_floats: row.name for row in PRIMITIVES.values() if row.on_
 
 def resugar(program: c.Program, flat: bool) -> tuple[s.Tree, dict[c.Var, c.Var | c.Function]]:
     """The tree, and what each variable in it stands for. With `flat`, every binding keeps its own line."""
+    if not flat:
+        program = evolve(
+            program, functions={f: unshared(b) for f, b in program.functions.items()}, main=unshared(program.main)
+        )
     writer = _Writer(program, flat)
     # In the order of the source, each after what it needs, a function keeps its place from stage to stage.
     order = sorted(program.functions, key=lambda function: (function.from_library, function.span.start))
@@ -60,6 +65,7 @@ class _Writer:
         self.sizes: dict[c.Atom, int] = {}  # Of the constants.
         self.stems: dict[c.Atom, str] = {}  # For a temporary, in case it needs a name.
         self.bodies = program.functions
+        self.users = {argument: binding for binding in c.walk(*program.bodies) for argument in binding.arguments}
         self.opened: dict[c.Atom, s.Term] = {}  # What is only taken apart is bound by a pattern, and has no name.
 
     def name(self, named: c.Var | c.Function, stem: str = "") -> s.Name:
@@ -164,11 +170,18 @@ class _Writer:
 
     def may_fold(self, binding: c.Binding) -> bool:
         """Whether it is a temporary with one use, and small enough to stand there."""
-        if binding.target.name or self.uses[binding.target] != 1 or isinstance(binding.operator, c.Field):
+        if self.has_name(binding) or self.uses[binding.target] != 1 or isinstance(binding.operator, c.Field):
             return False
         inner = [each for block in binding.blocks for each in block.bindings]
         plain = len(inner) <= LARGEST_BRANCH and all(not each.blocks and self.may_fold(each) for each in inner)
         return not binding.blocks or bool(self.label_taken(binding)) or (binding.operator == c.If() and plain)
+
+    def has_name(self, binding: c.Binding) -> bool:
+        """One term of a sum of adjoints, or an adjoint's new cell, is as clear without its name."""
+        name, user = binding.target.name, self.users.get(binding.target)
+        if name.startswith("d_") and user:
+            return not (user.operator == c.Prim("+.") or allocates(binding.operator))
+        return bool(name)
 
     def is_constant(self, binding: c.Binding) -> bool:
         """Such as `[]` or `(0.0, 0.0)`, which is then written wherever it is used."""
@@ -350,7 +363,7 @@ class _Writer:
                     cases.append(
                         s.Case(pattern, None, body, span=block.bindings[0].span if block.bindings else binding.span)
                     )
-                return s.Match(arguments[0], tuple(cases))
+                return s.Match(arguments[0], tuple(cases)) if self.flat else _paired(arguments[0], cases)
             case c.Loop(step):
                 (index, *states), body = self.scope(blocks[0], ["i", *["state"] * len(arguments[2:])])
                 state, start = (
@@ -381,6 +394,33 @@ class _Writer:
 
 def _let(pattern: s.Term, value: s.Term, binding: c.Binding) -> s.Let:
     return s.Let((s.Binding(pattern, value, span=binding.span),), span=binding.span)
+
+
+def _paired(subject: s.Term, cases: Sequence[s.Case]) -> s.Match:
+    """Where each case only matches on a second value, and they all fail alike, one match takes both values."""
+    pairs, seconds = [], {}
+    for case in cases:
+        match case.body:
+            case s.Match(s.Name(_, binder) as second, (*inner, s.Case(s.Wildcard(), _, body) as otherwise), ()) if (
+                failure := _plain_failure(body)
+            ) and binder not in s.binders(case.pattern):
+                seconds[binder, failure] = second, otherwise
+                pairs += [evolve(each, pattern=s.Tuple((case.pattern, each.pattern))) for each in inner]
+            case _:
+                return s.Match(subject, tuple(cases))
+    if len(seconds) > 1 or any(isinstance(case.pattern, s.Wildcard) for case in cases):
+        return s.Match(subject, tuple(cases))
+    ((second, otherwise),) = seconds.values()
+    return s.Match(s.Tuple((subject, second)), (*pairs, otherwise))
+
+
+def _plain_failure(term: s.Term) -> Hashable:
+    match term:
+        case s.Apply(s.Name("failwith", None), (s.Literal(text),)):
+            return text
+        case s.Apply(s.Name("failwith", None), (s.Apply(s.Name(_, function), (s.Literal(None),)),)):
+            return function
+    return None
 
 
 def _continues(pair: Sequence[c.Binding], taken: dict[int, c.Var]) -> bool:

@@ -14,6 +14,7 @@ from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Var
 from nablam.lang.effects import is_pure, never_returns
 from nablam.lang.records import field_taken
 from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type
+from nablam.passes.simplify.hoist import common_work
 from nablam.passes.simplify.same import fingerprint
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def conditional(inliner: "Inliner", binding: Binding, name: str) -> Atom:
                 case Binding(operator=c.Prim(sign), arguments=[a, b]) if sign == ("<>", "=")[side] and a.type == INT:
                     inliner.ranges.learn_equal(a, b)
             return inliner.splice(other, (), name)
+    if not inliner.differentiates:
+        inliner.inline(Block((), tuple(common_work(*binding.blocks)), NOTHING), ())
     arms = [inliner.block_knowing(block, partial(learn, not side)) for side, block in enumerate(binding.blocks)]
     match arms:
         case [Block(_, (), Const(True)), Block(_, (), Const(False))]:

@@ -13,7 +13,7 @@ from typing import cast
 from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
+from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.effects import is_pure, reads
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.nouns import noun
@@ -60,6 +60,13 @@ def inline_and_fold(program: Program, nameless: Collection[Function] = (), kept:
 def _is_small(body: Block) -> bool:
     bindings = list(islice(c.walk(body), SMALL + 1))
     return len(bindings) <= SMALL and all(len(binding.blocks) <= SMALL for binding in bindings)
+
+
+def _turns(step: int, first: Atom, last: Atom) -> int | None:
+    match first, last:
+        case Const(int(start)), Const(int(end)):
+            return (end - start) * step + 1
+    return None
 
 
 def _with_origins(program: Program, origins: dict[Function, str]) -> Program:
@@ -137,6 +144,9 @@ class Inliner(Rewriter):
                 return arguments[0]
             case c.Prim(".()" | ".()<-") if self.ranges.is_in_bounds(*arguments[:2]):
                 operator = evolve(operator, in_bounds=True)
+            case c.Loop(step) if (turns := _turns(step, *arguments[:2])) is not None and turns <= 1:
+                first, _, *states = arguments
+                return self.splice(binding.blocks[0], [first, *states], name) if turns == 1 else self.pack(states)
             case c.Loop() | c.Generate():
                 turn = self.apart(binding.blocks[0], partial(self.learn_index, operator, arguments))
                 return self.operation(operator, arguments, type_, name, [turn])

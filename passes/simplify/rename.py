@@ -21,7 +21,9 @@ def local_names(body: Block, arguments: Sequence[str]) -> dict[Var, str]:
         words = [given.get(word, word) for word in target.name.split("_")]
         if target.name and not given.keys().isdisjoint(target.name.split("_")):
             names[target] = "_".join(words) if all(words) and len("_".join(words)) <= LONGEST_NAME else ""
-        elif target.name and uses[target] == 1 and not (binding.blocks or isinstance(binding.operator, c.Field)):
+        elif binding.blocks or isinstance(binding.operator, c.Field):
+            names[target] = target.name
+        elif uses[target] <= (2 if binding.operator == c.Prim("Array.length") else 1):
             names[target] = ""
         else:
             names[target] = target.name

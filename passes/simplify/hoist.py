@@ -1,0 +1,27 @@
+"""Hoisting: what both arms of an `if` compute is computed before it, and sharing then removes it from the arms.
+
+if c then 1.0 - exp x else exp x    becomes    let e = exp x in if c then 1.0 - e else e
+"""
+
+from collections.abc import Hashable, Iterator
+
+from nablam.lang.core import Atom, Binding, Block
+from nablam.lang.effects import is_pure
+from nablam.passes.simplify.share import identity
+
+
+def common_work(then: Block, otherwise: Block) -> list[Binding]:
+    """The bindings of `then` that `otherwise` has too. Neither may have an effect, which a nan would overtake."""
+    if not all(is_pure(binding.operator) for binding in (*then.bindings, *otherwise.bindings)):
+        return []
+    numbers: dict[Hashable, int] = {}
+
+    def numbered(block: Block) -> Iterator[tuple[Binding, int]]:
+        known: dict[Atom, int] = {}
+        for binding in block.bindings:
+            key = binding.operator, binding.target.type, *[known.get(a, identity(a)) for a in binding.arguments]
+            known[binding.target] = numbers.setdefault(key, len(numbers))
+            yield binding, known[binding.target]
+
+    theirs = {number for _, number in numbered(otherwise)}
+    return [binding for binding, number in numbered(then) if number in theirs]
