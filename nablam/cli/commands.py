@@ -1,6 +1,5 @@
-"""The commands but `dump`. What only one needs is imported there, so that `nablam eval` starts fast."""
+"""The smaller commands. What only one needs is imported there, so that `nablam eval` starts fast."""
 
-from difflib import get_close_matches
 from typing import Any
 
 import click
@@ -19,66 +18,14 @@ from nablam.cli.options import (
     warned,
 )
 from nablam.driver import Misuse
-from nablam.driver.backends import C, run_on
 from nablam.driver.order import pipeline_with
 from nablam.driver.plugins import Plugins
-from nablam.lang.core import Program, all_functions
-from nablam.lang.diagnostics import Source
-from nablam.lang.infer.typed import Typed, check_expression
 from nablam.lang.parse.sources import read_source
 from nablam.lang.show.printer import show_name
 from nablam.passes.ad import STRATEGIES
-from nablam.passes.pipeline import Options, executable
+from nablam.passes.pipeline import Options
 from nablam.runtime.machine import Machine
 from nablam.terminal.report import report
-
-_trace_option = click.option(
-    "--trace", default="", metavar="NAME", help="Print each call of this function, with its result."
-)
-
-
-def _run(typed: Typed, arguments: list[str], job: Job) -> None:
-    if job.trace and job.backend == C:
-        raise Misuse("--trace needs the interpreter; leave out `--backend c`")
-    for last in job.steps(typed):
-        for notice in last.warnings:
-            report(notice)
-    program = executable(last.program)
-    if job.trace:
-        _check_traced(job.trace, program, last.name)
-    machine = Machine(
-        arguments=arguments, max_depth=job.max_depth, counts=job.counts(), trap_nan=job.trap_nan, trace=job.trace
-    )
-    run_on(job.backend, program, machine)
-    print_counts(machine.counts)
-
-
-def _check_traced(name: str, program: Program, stage: str) -> None:
-    names = sorted({word for function in all_functions(program) for word in (function.name, function.origin) if word})
-    if name not in names:
-        guess = "".join(f"; did you mean `{close}`?" for close in get_close_matches(name, names, 1))
-        raise Misuse(f"the stage `{stage}` has no function `{name}` to trace{guess}")
-
-
-@click.command()
-@click.argument("file")
-@click.argument("arguments", nargs=-1)
-@_trace_option
-@pipeline_options
-def run(file: str, arguments: tuple[str, ...], **options: Any) -> None:
-    """Compile FILE and run it. `-` is standard input."""
-    job = Job(**options)
-    _run(load(file), [file, *arguments], job)
-
-
-@click.command("eval", context_settings={"ignore_unknown_options": True})
-@click.argument("expression")
-@_trace_option
-@pipeline_options
-def evaluate(expression: str, **options: Any) -> None:
-    """Print the value of EXPRESSION."""
-    job = Job(**options)
-    _run(warned(check_expression(Source("<eval>", expression))), ["<eval>"], job)
 
 
 @click.command()
@@ -171,7 +118,7 @@ def repl(plugins: Plugins, max_depth: int) -> None:
     """Evaluate entries one at a time."""
     from nablam.repl import repl
 
-    repl(Machine(arguments=["<repl>"], max_depth=max_depth))
+    repl(Machine(arguments=["<repl>"], max_depth=max_depth), pipeline_with(plugins))
 
 
-COMMANDS = [run, evaluate, check, verify, compare, import_, repl, lsp]
+COMMANDS = [check, verify, compare, import_, repl, lsp]

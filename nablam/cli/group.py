@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import click
 
-from nablam.cli import commands, dump
+from nablam.cli import commands, dump, run
 from nablam.cli.endings import abandon_output
 from nablam.driver import Misuse
 
@@ -30,7 +30,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[*commands.COMMANDS, dump.dump], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[run.run, run.evaluate, *commands.COMMANDS, dump.dump],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="nablam")
 def nablam() -> None:

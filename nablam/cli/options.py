@@ -9,10 +9,11 @@ from attrs import field, frozen
 
 from nablam import driver
 from nablam.driver.backends import BACKENDS, C
+from nablam.driver.cache import stamps
 from nablam.driver.order import passes_named, pipeline_with
 from nablam.driver.plugins import Plugins, load_plugins
 from nablam.lang.infer.typed import Typed, check_source
-from nablam.lang.parse.sources import read_source
+from nablam.lang.parse.sources import read_source, read_text
 from nablam.lang.primitives import with_primitives
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.pipeline import Options, Step, stages
@@ -105,6 +106,12 @@ class Job:
             else passes_named(self.passes.replace(",", " ").split(), self.plugins, self.pure)
         )
         return driver.up_to(stages(typed, self.options, named, inner, pipeline_with(self.plugins)), until)
+
+    def key(self) -> object:
+        """All that decides what a source is compiled to."""
+        files = [*self.plugins.files, *[self.ad] * (self.ad not in STRATEGIES)]
+        texts = [(file, read_text(file)) for file in files]
+        return self.options, self.until, self.passes, self.backend, self.stats, texts, stamps(self.plugins.imported)
 
     def counts(self) -> Counter[str] | None:
         return Counter(float_ops=0, refs=0, peak_depth=0) if self.stats else None
