@@ -214,9 +214,8 @@ class _Converter(ClosureMaker):
         sets = arrows(self.flow.shape(operand))
         if not (passing := [shape for shape in sets if shape in self.passing]):
             return self.atom(operand)
-        parameters = [Var("x", self.types.type(shape.item(PARAMETER))) for shape in sets]
-        code = partial(self.apply_passing, sets[0], self.atom(operand), parameters)
-        return self.local("barrier", parameters, lambda: self.finish(passing[0], sets[-1].item(RESULT), code, False))
+        call, result = partial(self.apply_passing, sets[0], self.atom(operand)), sets[-1].item(RESULT)
+        return self.wrapped("barrier", sets, lambda xs: self.finish(passing[0], result, partial(call, xs), False))
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target

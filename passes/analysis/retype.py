@@ -98,6 +98,11 @@ class ClosureMaker(Reshaper):
     def apply(self, function: Atom, *arguments: Atom) -> Atom:
         return self.emit(Apply(), [function, *arguments], uncurry(function.type, len(arguments))[1])
 
+    def wrapped(self, suffix: str, sets: Sequence[Shape], body: Callable[[Sequence[Atom]], Atom]) -> Atom:
+        """A plain function with a parameter for each of these arrows, for a primitive."""
+        parameters = [Var("x", self.types.type(shape.item(PARAMETER))) for shape in sets]
+        return self.local(suffix, parameters, lambda: body(parameters))
+
     def parameters_up_to(self, shape: Shape, most: int, changed: Container[Hashable]) -> tuple[list[Var], Shape]:
         """A parameter for each arrow of a function value up to the first that is `changed`, and the last of those."""
         parameter = Var("x", self.types.type(shape.item(PARAMETER)))

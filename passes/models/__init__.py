@@ -150,8 +150,7 @@ class _Converter(ClosureMaker):
         sets = arrows(self.flow.shape(argument))[: len(uncurry(pattern)[0])]
         if not any(shape in self.models for shape in sets):
             return self.atom(argument)
-        parameters = [Var("x", self.types.type(shape.item(PARAMETER))) for shape in sets]
-        return self.local("applied", parameters, partial(self.applied, sets[0], self.atom(argument), parameters))
+        return self.wrapped("applied", sets, partial(self.applied, sets[0], self.atom(argument)))
 
 
 class _Finisher(Rewriter):
