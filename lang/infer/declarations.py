@@ -9,7 +9,7 @@ from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.infer.scope import Scope, TypeName
 from nablam.lang.infer.unify import Solver
 from nablam.lang.parse import syntax as s
-from nablam.lang.types import EXN, Constructor, Type, Variant, Variants, names_in
+from nablam.lang.types import BUILTIN_EXCEPTIONS, EXN, Constructor, Type, Variant, Variants, names_in
 
 MOST_FIELDS = 1_000
 MOST_EXCEPTIONS = 1_000
@@ -58,7 +58,7 @@ def declare_exceptions(item: s.Exceptions, scope: Scope, solver: Solver) -> None
     """Each is one more constructor of `exn`, under a name that no other has."""
     for written in item.constructors:
         earlier = solver.variants[EXN.name].constructors
-        if len(earlier) > MOST_EXCEPTIONS:
+        if len(earlier) == len(BUILTIN_EXCEPTIONS) + MOST_EXCEPTIONS:
             raise Error("type", f"the program has more than {MOST_EXCEPTIONS:,} exceptions", item.span)
         constructor = _constructor(written, s.TypeDefinition(EXN.name, (), (), span=item.span), scope, solver)
         tag = solver.add_exception(evolve(constructor, name=constructor.name.rpartition(".")[2]))
@@ -83,7 +83,7 @@ def _constructor(written: Constructor, definition: s.TypeDefinition, scope: Scop
 
 
 def _record(name: str, written: Constructor, definition: s.TypeDefinition, scope: Scope, solver: Solver) -> None:
-    if len(written.labels) > MOST_FIELDS and not definition.span.source.builtin:
+    if len(written.labels) > MOST_FIELDS and not written.name:
         raise Error("type", f"this record has more than {MOST_FIELDS:,} fields", definition.span, "nest several")
     _refuse_repeats([(label, definition.span) for label in written.labels], "field")
     record = Variant((evolve(written, name=name[0].upper() + name[1:]),), definition.parameters)

@@ -163,7 +163,7 @@ def _stray(token: Token, before: Sequence[Token], text: str, at: At) -> Error:
     if token in ("(*", "[@"):
         hint = "multiplication as a value is `( * )`" if text.startswith("(*)", token.start_pos) else ""
         return Unfinished("syntax", f"this {'comment' if token == '(*' else 'attribute'} is never closed", here, hint)
-    if token == '"':
+    if token[0] in '"{':
         long = [at(*_ends(word)) for word in before if "\n" in word]
         hint = f"the quote may be missing from the string at {long[0]}, which spans lines" if long else ""
         return Unfinished("syntax", "this string is never closed", here, hint)

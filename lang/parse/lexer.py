@@ -23,8 +23,9 @@ _TOKEN = re.compile(
     | (?P<word>{WORD})
     | (?P<comment>\(\*|\[@)
     | (?P<STRING>"[^"\\]*(?:\\.[^"\\]*)*"|\{{(?P<mark>[a-z_]*)\|.*?\|(?P=mark)\}})
+    | (?P<unclosed>"|\{{[a-z_]*\|)
     | (?P<sign>\[\||\|\]|;;|::|:=|\.[.(\[]|\#use|[][(){{}},;:]|\.(?![0-9]))
-    | (?P<operator>[-!$%&*+/<=>@^|]{_SIGNS}*|[~?]{_SIGNS}+)
+    | (?P<operator>[-!$%&*+/<=>@^|]{_SIGNS}{{0,39}}|[~?]{_SIGNS}{{1,39}})
     | (?P<FLOAT>[0-9][0-9_]*(?:\.[0-9_]*(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+))
     | (?P<INT>0[xX][0-9a-fA-F][0-9a-fA-F_]*|0[oO][0-7][0-7_]*|0[bB][01][01_]*|[0-9][0-9_]*)
     | (?P<CHAR>{CHAR})
@@ -65,6 +66,8 @@ def tokens(text: str, names: Container[str] = (), plain: bool = False) -> Iterat
             if end := _closing(_NESTED[word], text, position):
                 position = end
                 continue
+            kind, position = "STRAY", len(text)
+        elif kind == "unclosed":
             kind, position = "STRAY", len(text)
         elif kind == "word":
             kind, word = _word(word, text, position, names, plain)

@@ -8,7 +8,7 @@ every function. The order of the bindings is the order of evaluation.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import assert_never
 
 from nablam.lang import core as c
@@ -34,6 +34,8 @@ from nablam.lang.types import (
 )
 from nablam.passes.lower.matching import Value, emit_match, whole
 from nablam.passes.lower.represent import Representation
+
+WIDE_RECORD = 24  # Fields.
 
 
 def to_anf(tree: s.Tree, inputs: Sequence[Var] = (), catching: bool = False) -> c.Program:
@@ -65,6 +67,7 @@ class Converter(Builder):
         self.variants, self.types, self.catching = variants, Representation(variants), catching
         self.lambdas = Names()
         self.meanings: dict[Var, Atom | Function] = {}
+        self.spread: dict[Atom, Atom] = {}  # For a wide record, the tuple of its fields.
         self.origin = ""
         self.enclosing = "main"
 
@@ -361,7 +364,19 @@ class Converter(Builder):
         return self.emit(c.Match((0,)), [record], block.result.type, [block])
 
     def select(self, record: Atom, label: str) -> Atom:
-        return self.opened(record, lambda fields: fields[label])
+        """A match names every field, so a wide record is opened once for all its uses from here on."""
+        labels = self.variants[record.type.name].constructors[0].labels
+        if len(labels) <= WIDE_RECORD:
+            return self.opened(record, lambda fields: fields[label])
+        if record not in self.spread:
+            self.spread[record] = self.opened(record, lambda fields: self.pack([*fields.values()]))
+        return self.field(self.spread[record], labels.index(label))
+
+    def build(self, body: Build, parameters: Iterable[Var] = ()) -> c.Block:
+        known, block = len(self.spread), super().build(body, parameters)
+        while len(self.spread) > known:
+            self.spread.popitem()
+        return block
 
     def same(self, a: Atom, b: Atom) -> Atom:
         """Two records are the same if a cell of theirs is. As in OCaml, there is only one empty array."""

@@ -101,7 +101,7 @@ class Deriver(Specialiser):
         """The field `a2` of an instance is called after its type, now that this is known."""
         made = super().fresh(variables, types, span)
         numbered = {old: new for old, new in made.items() if re.fullmatch(r"[abx][0-9]+", old.name)}
-        return made | {old: Var(f"{old.name[0]}_{_holds(new.type)}", new.type) for old, new in numbered.items()}
+        return made | {old: Var(_field_name(old.name[0], new.type), new.type) for old, new in numbered.items()}
 
     def term(self, node: Any) -> Any:
         return super().term(_as_match(node))
@@ -158,10 +158,11 @@ class Deriver(Specialiser):
         return self.generated[key]
 
 
-def _holds(type_: Type) -> str:
+def _field_name(side: str, type_: Type) -> str:
     if type_.name in ("list", "array"):
-        return "rows" if type_.arguments[0].name == "array" else f"{stem_of(type_.arguments[0])}s"
-    return stem_of(type_).rpartition("_")[2] if type_.arguments else type_.name.lower()
+        return f"{side}_rows" if type_.arguments[0].name == "array" else f"{side}_{stem_of(type_.arguments[0])}s"
+    noun = stem_of(type_).rpartition("_")[2] if type_.arguments else type_.name.lower()
+    return side if type_ == FLOAT else f"{side}_{noun}"
 
 
 def _noun(name: str) -> str:

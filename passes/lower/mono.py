@@ -219,7 +219,8 @@ class Specialiser:
 
     def new_use(self, variable: Var, type_: Type, span: Span) -> Use:
         own = self.owner and any(map(self.holds_function, uncurry(type_)[0]))
-        return Use(span, f"{self.owner}_{variable.name.rpartition('.')[2]}" if own else variable.name)
+        verb = variable.name.rpartition(".")[2].removesuffix("_left")
+        return Use(span, f"{self.owner}_{verb}" if own else variable.name)
 
     def request_as(self, name: str, variable: Var, instance: Sequence[Type], use: Use) -> Var:
         """A new copy of a built-in function, under another name."""

@@ -28,6 +28,7 @@ STRANGERS = [
     "'",
     "_",
     "rec",
+    *["{", "}", "{|", "[@", ".", "'a'", "..", "%", '"%*"', "M.", "with", "open", "try", "exception", "mutable", "let*"],
     "1e999",
     "9" * 30,
     "-",
@@ -68,7 +69,9 @@ def run_briefly(program):
 
 def test_a_mutant_gets_a_result_or_a_located_error():
     paths = sorted(
-        path for kind in ("language", "closures", "derivatives") for path in (ROOT / "tests/programs" / kind).iterdir()
+        path
+        for kind in ("language", "closures", "derivatives", "ocaml", "records")
+        for path in (ROOT / "tests/programs" / kind).iterdir()
     )
     outcomes = Counter()
     for seed in range(COUNT):

@@ -52,3 +52,17 @@ def test_what_stays_out_is_named(what, text):
 )
 def test_a_negated_power_that_ocaml_reads_otherwise_gets_a_warning(text, count):
     assert len(typed(f"let f x = {text}").warnings()) == count
+
+
+TOO_MUCH = {
+    "1,000 fields": "type r = {" + "".join(f"f{i} : int;" for i in range(1001)) + "}",
+    "1,000 exceptions": "exception E " * 1001,
+    "1,000 conversions": f'Printf.sprintf "{"%d" * 1001}"',
+    "at most 10,000": 'Printf.sprintf "%999999999999d"',
+    "2,000 deep": "module M = struct " * 2001,
+}
+
+
+@pytest.mark.parametrize("limit", TOO_MUCH)
+def test_a_limit_is_named(limit):
+    assert limit in failure(TOO_MUCH[limit]).message

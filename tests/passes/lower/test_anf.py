@@ -1,6 +1,7 @@
 from support import output, stage
 
 from nablam.lang import core as c
+from nablam.lang.core import Match, all_functions, walk
 
 
 def operators(text):
@@ -38,3 +39,14 @@ def test_the_second_operand_of_a_connective_runs_only_if_needed():
 def test_a_call_at_the_end_of_a_branch_is_a_tail_call():
     text = "let rec down n = match n with 0 -> true | _ -> n > 0 && down (n - 1) let () = print (down 1000)"
     assert output(text, "anf", max_depth=20) == "true"
+
+
+def test_a_wide_record_is_opened_once_for_the_code_below():
+    labels = [f"f{i}" for i in range(40)]
+    text = f"""type r = {{{"; ".join(f"mutable {label} : float" for label in labels)}}}
+        let total r = (if r.f0 > 0.0 then r.f1 <- r.f2 * r.f3); {" + ".join(f"r.{label}" for label in labels)}
+        let slopes = grad total {{{"; ".join(f"{label} = 2.0" for label in labels)}}}
+        let () = print (slopes.f0, slopes.f1, slopes.f2)"""
+    assert output(text) == "(1.0, 0.0, 3.0)"
+    (body,) = [body for function, body in all_functions(stage(text, "anf")).items() if function.name == "total"]
+    assert sum(isinstance(binding.operator, Match) for binding in walk(body)) == 1
