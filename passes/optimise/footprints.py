@@ -65,6 +65,7 @@ class Footprints:
         sums = [each for store, each in accumulations(*program.bodies).items() if purpose(store) == "adjoint"]
         self.summing = {binding.target for each in sums for binding in (each.read, each.store)}
         self.proven: set[c.Var] = set()
+        self._adjoints = {each.store.arguments[0] for each in sums}  # Each is as long as an array that exists.
         self._known: dict[Binding | Function, Footprint] = {}
         graph = c.call_graph(program.functions)
         for component in components(graph):
@@ -89,7 +90,7 @@ class Footprints:
                 )
                 return flags._replace(**{kind: self.aliases.sites(arguments[0])})  # type: ignore[arg-type]
             case c.Generate() | c.Prim("Array.make"), _:
-                return Footprint(fails=not self.sizes.is_valid(arguments[0]))
+                return Footprint(fails=not (binding.target in self._adjoints or self.sizes.is_valid(arguments[0])))
             case c.Prim("/" | "mod"), (_, Const(divisor)):
                 return Footprint(fails=divisor == 0)
             case c.Prim(name), _:

@@ -3,6 +3,7 @@
 Needs a first-order program, and changes no code. Of what it shares with other turns, a turn may only read what none
 writes, use its own slots, and add to sums whose partial sums nothing reads. A loop is `exact` if every sum still
 gets its terms in the order of the turns. With `--fast-math` that is not needed, and every such loop is `loose`.
+Where that holds only if some of its arrays are different ones, the mark ends in `if apart`, and the run must look.
 
     for i = 0 to n - 1 do for j = 0 to m - 1 do d.(j) <- d.(j) + x.(i).(j) done done
 
@@ -15,10 +16,11 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Program, Var
-from nablam.lang.effects import allocates, reads, stores_in, writes
+from nablam.lang.effects import allocates, reads, stores_in
 from nablam.lang.sums import Accumulation, accumulations, summed_states
+from nablam.lang.turns import Use, array_uses, clashes
 from nablam.passes.optimise.aliases import TooTangled
-from nablam.passes.optimise.footprints import NONE, Footprints, is_slot
+from nablam.passes.optimise.footprints import NONE, Footprint, Footprints
 
 LARGEST = 3000  # Bindings in a turn.
 DEEPEST = 6  # Loops around one that is marked.
@@ -58,40 +60,35 @@ class _Marker:
     def binding(self, binding: Binding, depth: int) -> Binding:
         operator = binding.operator
         counts_up = operator == c.Generate() or (isinstance(operator, c.Loop) and operator.step > 0)
-        if isinstance(operator, c.Loop | c.Generate) and counts_up and depth < DEEPEST and self.is_independent(binding):
-            operator = evolve(operator, lanes="loose" if self.fast_math else "exact")
+        if isinstance(operator, c.Loop | c.Generate) and counts_up and depth < DEEPEST and (mark := self.mark(binding)):
+            operator = evolve(operator, lanes=mark)
             self.marked.append(binding)
         blocks = tuple([self.block(block, depth + c.is_loop(binding)) for block in binding.blocks])
         return evolve(binding, operator=operator, blocks=blocks)
 
-    def is_independent(self, loop: Binding) -> bool:
+    def mark(self, loop: Binding) -> str:
         (turn,), sites = loop.blocks, self.facts.aliases.sites
-        index, bindings = turn.parameters[0], list(c.walk(turn))
-        if len(bindings) > LARGEST or self.facts.of(loop).world or not (self.fast_math or _is_nest(loop)):
-            return False
+        if c.size(turn) > LARGEST or self.facts.of(loop).world or not (self.fast_math or _is_nest(loop)):
+            return ""
         if len(summed_states(turn)) < len(turn.parameters) - 1:
-            return False
-        shared, given, sums = self.facts.shared(turn), set(c.free(turn)), accumulations(turn)
-        summing = {binding for each in sums.values() for binding in (each.read, each.store)}
-        slots, strays, slots_written, stray_sums = NONE, NONE, NONE, list[Accumulation]()
-        for access in self.facts.accesses(turn.bindings):
-            own, in_slot = self.facts.own(access), is_slot(access, index) and access.arguments[0] in given
-            touched = (own.reads | own.writes | own.adds) & shared
-            if in_slot:
-                slots_written |= touched if writes(access.operator) else NONE
-                slots |= NONE if self.fast_math and access in summing else touched
-            elif access in summing:
-                stray_sums += [sums[access]] if touched and access in sums else []
-            elif (own.writes | own.adds) & shared:
-                return False
-            else:
-                strays |= touched
-        summed = [sites(each.store.arguments[0]) for each in stray_sums]
-        if slots_written & strays or any(each & (slots | strays) for each in summed):
-            return False
-        apart = sum(map(len, summed)) == len(NONE.union(*summed))
-        counters = dict(_counters(turn, ()))
-        return self.fast_math or (apart and all(self.in_order(s, index, counters[s.store]) for s in stray_sums))
+            return ""
+        shared, given = self.facts.shared(turn), set(c.free(turn))
+        uses = {array: use for array, use in array_uses(turn).items() if sites(array) & shared}
+        if any(self.facts.own(b)[:3] != Footprint()[:3] for b in c.walk(turn) if isinstance(b.operator, c.Call)):
+            return ""
+        doubtful = [(a, b) for a, b in clashes(uses, self.fast_math) if sites(a) & sites(b)]
+        if any(a is b or not given >= {a, b} for a, b in doubtful):
+            return ""
+        if not self.fast_math:
+            sums = [
+                each for each in accumulations(turn).values() if Use.ADDS in uses.get(each.store.arguments[0], Use(0))
+            ]
+            counters = dict(_counters(turn, ()))
+            if len({each.store.arguments[0] for each in sums}) < len(sums):
+                return ""
+            if not all(self.in_order(each, turn.parameters[0], counters[each.store]) for each in sums):
+                return ""
+        return ("loose" if self.fast_math else "exact") + " if apart" * bool(doubtful)
 
     def in_order(self, sum_: Accumulation, index: Var, counters: tuple[Var, ...]) -> bool:
         """Whether a turn adds to a cell at most once, or no two turns add to the same one."""

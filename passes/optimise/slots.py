@@ -108,22 +108,25 @@ def without_dead_arrays(body: Block, facts: Footprints) -> Block:
         gone[length.target] = gone.get(size := dead[length.arguments[0]], size)
     tapes = {store.arguments[0] for store in stores if purpose(store) == "tape"}
 
-    def swept(block: Block) -> Block:
-        code, tried = Builder(), set[Atom]()
+    def swept(block: Block, tried: frozenset[Atom]) -> Block:
+        code = Builder()
         for binding in block.bindings:
             code.span = binding.span
             if binding.target not in dead:
                 _add(
                     code,
-                    evolve(binding, blocks=tuple(map(swept, binding.blocks))) if binding.blocks else binding,
+                    evolve(binding, blocks=tuple([swept(b, tried) for b in binding.blocks]))
+                    if binding.blocks
+                    else binding,
                     facts,
                 )
             elif binding.target not in tapes and binding.arguments[0] not in tried and facts.own(binding).fails:
                 _check_size(code, binding.arguments[0])
-                tried.add(binding.arguments[0])
+            if (binding.operator == MAKE and binding.target not in tapes) or binding.operator == c.Generate():
+                tried |= {binding.arguments[0]}
         return evolve(block, bindings=tuple(code.bindings))
 
-    return swept(substituted(body, gone))
+    return swept(substituted(body, gone), frozenset())
 
 
 def _check_size(code: Builder, size: Atom) -> None:

@@ -179,6 +179,9 @@ class _Emitter(Operations):
                     return self.line(f"{into} {value.text};")
                 self.name_value(binding, value, once_here=self.uses[target] == 1 and target in used_here)
             self.release(dying | unused)
+            for k, part in enumerate(target.type.arguments if target in ownership.split else ()):
+                if k not in ownership.split[target]:
+                    self.release_value(f"{self.text(target)}._{k}", part)
         (result,) = self.take([block.result], at_end)
         self.release(at_end)
         if into:
@@ -192,7 +195,7 @@ class _Emitter(Operations):
             leave = f"goto Done{self.labels};"
         label = f"Done{self.labels}: ;"
         if isinstance(binding.operator, c.Match):
-            self.switch(binding, dying, into, deep, leave)
+            dying = self.switch(binding, dying, into, deep, leave)
         else:
             self.either(binding, dying, into, deep, leave)
         if deep:
@@ -211,7 +214,8 @@ class _Emitter(Operations):
         elif not deep:
             self.line("}")
 
-    def switch(self, binding: Binding, dying: Owners, into: str, deep: Block | None, leave: str) -> None:
+    def switch(self, binding: Binding, dying: Owners, into: str, deep: Block | None, leave: str) -> Owners:
+        """Gives the counts that the `deep` block must give up."""
         assert isinstance(binding.operator, c.Match)
         (subject,), tags, shapes = binding.arguments, binding.operator.tags, self.layout.shapes
         value, closing = self.text(subject), "}" if into == "return" else f"}} {leave or 'break;'}"
@@ -225,18 +229,23 @@ class _Emitter(Operations):
                     self.line(label + " break;")
                     continue
                 with self.braces(label, closing):
-                    self.fields(subject, tag, case)
-                    self.block(case, dying, into)
+                    self.block(case, self.fields(subject, tag, case, dying), into)
             if None not in tags:
                 self.line("default: __builtin_unreachable();")
-        if deep:
-            self.fields(subject, tags[binding.blocks.index(deep)], deep)
+        return self.fields(subject, tags[binding.blocks.index(deep)], deep, dying) if deep else dying
 
-    def fields(self, subject: c.Atom, tag: int | None, case: Block) -> None:
+    def fields(self, subject: c.Atom, tag: int | None, case: Block, dying: Owners) -> Owners:
+        """Name the fields of a case, and give the counts that it must give up."""
+        owned = {field: None for field in case.parameters if self.ownership.is_owned(field)}
+        shape = "" if tag is None else self.layout.shapes[subject.type, tag]
         for i, field in enumerate(case.parameters):
-            if self.uses[field] and tag is not None:
-                shape = self.layout.shapes[subject.type, tag]
+            if self.uses[field] or field in owned:
                 self.line(f"{self.declare(field)} = AS({shape}, {self.text(subject)})->_{i};")
+        ends = subject in dying and subject in self.ownership.consumed and bool(case.parameters)
+        with self.braces(f"if (!TAKE_APART({shape}, {self.text(subject)}))") if ends else nullcontext():
+            for field in owned:
+                self.retain(self.text(field), field.type)
+        return {owner: None for owner in dying if not (ends and owner is subject)} | owned
 
     def jump(self, binding: Binding, dying: Owners) -> None:
         assert isinstance(binding.operator, c.Call)

@@ -53,7 +53,7 @@ void copy_rows(Ints *local, Ints rows, Int words, Ints mask) {
 }
 
 void *lane_as_array(Run *run, Place at, int shape, const Ints *local, int lane) {
-    Array *array = allocate(run, at, array_size(shape, LENGTH(local)));
+    Array *array = new_object(run, at, array_size(shape, LENGTH(local)));
     *array = (Array){ONE + shape, LENGTH(local)};
     for (Int k = 0, words = LENGTH(local) * shapes[shape].size / 8; k < words; k++)
         ((Word *)array->items)[k].i = local[k][lane];

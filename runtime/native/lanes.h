@@ -119,6 +119,12 @@ INLINE Int first_of(Ints values, Ints mask) { int l = 0; while (!mask[l]) l++; r
 
 INLINE Floats counted(Floats x, Ints mask) { return CHOOSE(Floats, mask, x, FLOATS(-0.0)); }
 
+/* The same where all lanes count, but for the last turns. The empty statement keeps it a branch. */
+INLINE Floats mostly_counted(Floats x, Ints mask) {
+    if (RARELY(any(~mask))) { x = counted(x, mask); __asm__ volatile(""); }
+    return x;
+}
+
 INLINE double added_in_order(double sum, Floats x) {
     _Pragma("GCC unroll 8") for (int l = 0; l < LANES; l++) sum += x[l];
     return sum;
@@ -147,6 +153,10 @@ INLINE Floats times_lanes(Floats a, Floats b) {
     return product;
 }
 
+/* No product with such a float needs the guard. For a factor that a loop keeps, the C compiler asks before it. */
+INLINE Bool is_ordinary(Floats x) { return !any((x == 0) | (x - x != 0)); }
+INLINE Floats times_by(Floats kept, Floats other) { return RARELY(!is_ordinary(kept)) ? times_lanes(kept, other) : kept * other; }
+
 INLINE Floats smaller_lanes(Floats a, Floats b) { return CHOOSE(Floats, (a <= b) | (a != a), a, b); }
 INLINE Floats larger_lanes(Floats a, Floats b) { return CHOOSE(Floats, (a >= b) | (a != a), a, b); }
 INLINE Floats abs_lanes(Floats x) { return (Floats)((Ints)x & ~(Ints)FLOATS(-0.0)); }
@@ -161,4 +171,14 @@ INLINE Floats abs_lanes(Floats x) { return (Floats)((Ints)x & ~(Ints)FLOATS(-0.0
 VECTOR_FORM(exp) VECTOR_FORM(expm1) VECTOR_FORM(log) VECTOR_FORM(log1p) VECTOR_FORM(tanh) VECTOR_FORM(cosh)
 VECTOR_FORM(sin) VECTOR_FORM(cos) VECTOR_FORM(erf)
 
-INLINE Floats tanh_slope_lanes(Floats x, Ints mask) { return 2 / (1 + cosh_lanes(2 * x, mask)); }
+INLINE Floats sigmoid_lanes(Floats x, Ints mask) {
+    Floats e = exp_lanes(-abs_lanes(x), mask);
+    return CHOOSE(Floats, x > 0, FLOATS(1), e) / (1 + e);
+}
+
+INLINE Floats sigmoid_slope_lanes(Floats x, Ints mask) {
+    Floats e = exp_lanes(-abs_lanes(x), mask);
+    return e / ((1 + e) * (1 + e));
+}
+
+INLINE Floats tanh_slope_lanes(Floats x, Ints mask) { return 4 * sigmoid_slope_lanes(2 * x, mask); }

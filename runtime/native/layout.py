@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 from nablam.lang import core as c
 from nablam.lang.graphs import reachable
@@ -38,8 +39,11 @@ class Layout:
         self.shapes: dict[tuple[Type, int], str] = {(STRING, 0): "String"}
         self.typedefs: list[str] = []
         self.structs: list[str] = []
+        self._releasers: list[str] = []
         self.table = ["{1, true, 0, 0},  // String"]
         self._pointers: dict[Type, list[str]] = {}
+        self._within: dict[Type, Collection[Type]] = {}
+        self._chains: dict[Type, str] = {}
         types = reachable([variable.type for variable in c.variables(*program.bodies)], self._parts)
         for type_ in types:
             self._name(type_)
@@ -56,11 +60,21 @@ class Layout:
         variant = self.program.variants.get(type_.name)
         return [variant.fields(type_, tag) for tag in range(len(variant.constructors))] if variant else []
 
+    def within(self, type_: Type) -> Collection[Type]:
+        """The types of all that a value may hold, with its own."""
+        if type_ not in self._within:
+            self._within[type_] = reachable([type_], self._parts)
+        return self._within[type_]
+
+    def releaser(self, type_: Type) -> str:
+        """The C function that gives up a count of a value that is no tuple."""
+        return self._chains.get(type_, "release")
+
     def declarations(self) -> list[str]:
         numbers = ", ".join(["STRING_SHAPE", *list(self.shapes.values())[1:]])
         table = ["const Shape shapes[] = {", *["    " + row for row in self.table], "};"]
         limit = '_Static_assert(sizeof shapes / sizeof(Shape) <= ONE, "the program has too many constructors");'
-        return [*self.typedefs, *self.structs, "", f"enum {{ {numbers} }};", *table, limit]
+        return [*self.typedefs, *self.structs, "", f"enum {{ {numbers} }};", *table, limit, *self._releasers]
 
     def _is_counted(self, leaf: Type) -> bool:
         return leaf.name in ("string", "array", "ref") or any(self.constructors(leaf))
@@ -89,6 +103,10 @@ class Layout:
             own = identifier({"[]": "Nil", "::": "Cons"}.get(own, own))
             name = self.names.fresh((stem if type_.arguments else "") + own[0].upper() + own[1:])
             self._shape(type_, tag, name, fields, [f"_{i}" for i in range(len(fields))])
+            links = [i for i, field in enumerate(fields) if self.pointers(field)]
+            if [fields[i] for i in links] == [type_] and sum(map(bool, self.constructors(type_))) == 1:
+                self._chains[type_] = self.names.fresh("release_" + name)
+                self._releasers.append(f"CHAIN({self._chains[type_]}, {name}, _{links[0]})")
 
     def _shape(self, type_: Type, tag: int, name: str, fields: tuple[Type, ...], labels: list[str]) -> None:
         self.shapes[type_, tag], is_array = name, type_.name == "array"

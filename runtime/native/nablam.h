@@ -12,7 +12,7 @@ _Static_assert(sizeof(Int) == 8 && sizeof(void *) == 8, "Nablam needs a 64-bit m
 
 enum { false, true };
 enum { ONE = 1 << 16 };             /* A header is count * ONE + shape. */
-enum { LARGEST_POOLED = 512, LARGEST_ARRAY = 1 << 28 };
+enum { PAGE = 1 << 14, LARGEST_POOLED = 512, LARGEST_ARRAY = 1 << 28 };
 /* Why a run stops. */
 enum { DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START };
 
@@ -31,6 +31,10 @@ typedef union { Int i; double f; void *p; } Word;
 typedef struct { int size, is_array, count; const int *pointers; } Shape;
 extern const Shape shapes[];
 
+/* Small objects of one size. The header of a free one links it to the next. `patience` counts down the frees until
+   a page that was full is worth using again, and then until it is empty. */
+typedef struct Page { Header *free; Int patience, size, is_listed; struct Page *next, *previous; } Page;
+
 /* All the state of one run. Python mirrors the fields down to `calls`. */
 typedef struct {
     Int why, at;
@@ -44,8 +48,14 @@ typedef struct {
     Int floor;                      /* The room at which `calls` is full. */
     char *stack_limit;
     void *region;                   /* The memory of vector code. */
-    Header *pools[LARGEST_POOLED / 8 + 1];
+    Page *pages[LARGEST_POOLED / 8 + 1];  /* For each size, the one in use. */
 } Run;
+
+#if defined __SANITIZE_ADDRESS__ || defined NO_POOLS
+enum { POOLING = false };           /* Each object is a block, so that a checker sees it come and go. */
+#else
+enum { POOLING = true };
+#endif
 
 #define INLINE static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
@@ -70,6 +80,8 @@ void *copy_items(Run *run, Place at, int shape, Int length, const void *items);
 __attribute__((cold)) void grow_stack(Run *run, Place at);
 __attribute__((cold)) void more_calls(Run *run, Place at, Int room);
 void destroy(Run *run, Header *object);
+void free_large(Run *run, Header *object);
+void reuse_page(Run *run, Page *page);
 void more_given(Run *run, Place at, Int count);
 void *take_items(Run *run, Place at, int shape, Int count);
 Unit give_items(Run *run, Place at, const void *array);
@@ -107,13 +119,34 @@ INLINE void release(Run *run, void *value) {
     if (!is_constant(value) && (*(Header *)value -= ONE) < ONE) destroy(run, value);
 }
 
-/* The header of a free object links it to the next one of its size. */
+INLINE Bool is_pooled(Int size) { return POOLING && size <= LARGEST_POOLED; }
+
 INLINE void *new_object(Run *run, Place at, Int size) {
-    if (RARELY(size > LARGEST_POOLED || !run->pools[size / 8])) return allocate(run, at, size);
-    Header *object = run->pools[size / 8];
-    run->pools[size / 8] = (Header *)*object;
+    if (RARELY(!is_pooled(size) || !run->pages[size / 8]->free)) return allocate(run, at, size);
+    Header *object = run->pages[size / 8]->free;
+    run->pages[size / 8]->free = (Header *)*object;
     return object;
 }
+
+/* The object alone, and not what it holds. */
+INLINE void free_object(Run *run, Header *object, Int size) {
+    if (!is_pooled(size)) return free_large(run, object);
+    Page *page = (Page *)((Int)object & -PAGE);
+    *object = (Header)page->free, page->free = object;
+    if (RARELY(!--page->patience)) reuse_page(run, page);
+}
+
+/* Give up the count of an object whose fields have been read. If it was the last, theirs are now the reader's. */
+#define TAKE_APART(shape, object) (*(Header *)(object) < 2 * ONE \
+    ? (free_object(run, (Header *)(object), sizeof(struct shape)), true) : (*(Header *)(object) -= ONE, false))
+
+/* The release of a list of scalars, or of any type like it. */
+#define CHAIN(name, shape, link) static inline void name(Run *run, Variant *value) { \
+    for (Variant *next; !is_constant(value) && (*(Header *)value -= ONE) < ONE; value = next) \
+        next = AS(shape, value)->link, free_object(run, (Header *)value, sizeof(struct shape)); }
+
+/* Its first count is never given up. */
+#define ON_STACK(shape, ...) ((Variant *)&(struct shape){ONE + shape, __VA_ARGS__})
 
 #define NEW(at, shape, ...) __extension__({ \
     struct shape *made_ = new_object(run, AT(at), sizeof *made_); \
@@ -190,6 +223,9 @@ INLINE double smaller(double a, double b) { return a <= b || a != a ? a : b; }
 INLINE double larger(double a, double b) { return a >= b || a != a ? a : b; }
 
 /* These follow lang/primitives/special.py, which says why. */
+INLINE double sigmoid(double x) { double e = exp(-fabs(x)); return (x > 0 ? 1 : e) / (1 + e); }
+INLINE double sigmoid_slope(double x) { double e = exp(-fabs(x)); return e / ((1 + e) * (1 + e)); }
+
 INLINE double erf_slope(double x) {
     double high = fabs(x) < 28 ? floor(x * 0x1p20) / 0x1p20 : x;
     return 1.1283791670955126 * exp(-high * high) * (high == x ? 1 : exp((high - x) * (high + x)));

@@ -55,6 +55,8 @@ class Operations(Writer):
                 self.codes[target] = Code(f"CONSTANT({shapes[target.type, tag]})")
                 self.constants.add(target)
                 return None
+            case c.Construct(tag) if target in self.ownership.transient:
+                return Code(f"ON_STACK({shapes[target.type, tag]}, {', '.join(map(self.bare, arguments))})")
             case c.Construct(tag):
                 return self.new_object(binding, tag, dying)
             case c.MakeArray():

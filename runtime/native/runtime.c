@@ -17,15 +17,11 @@
 #include "nablam.h"
 
 #define EXPORT __attribute__((visibility("default")))
-#if defined __SANITIZE_ADDRESS__ || defined NO_POOLS
-enum { POOLING = false };  /* Each object is a block, so that a checker sees it come and go. */
-#else
-enum { POOLING = true };
-#endif
-enum { CHUNK = 1 << 16, HUGE = 1 << 22, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
+enum { LINE = 64, FIRST_ARENA = 4 * PAGE, HUGE = 1 << 22, SPARE_LISTS = 61, MOST_SPARE = 1 << 26 };
 enum { STACK_MARGIN = 1 << 23, FIRST_STACK = 2 * STACK_MARGIN, DECLARED_STACK = 1 << 15 };
 
-typedef struct Block { struct Block *next, *previous; Int size, padding; } Block;
+/* It lies in memory from `start` on, so placed that the items of an array begin on a cache line. */
+typedef struct Block { struct Block *next, *previous; Int size; void *start; } Block;
 
 /* It lies at the top of the addresses that it has `reserved`, of which only `usable` bytes count as memory. */
 typedef struct { Int reserved, usable; } Stack;
@@ -34,7 +30,10 @@ typedef struct {
     Run run;
     Block blocks;
     Block *spares[SPARE_LISTS];           /* Freed blocks. All on one list have one size. */
-    Int spared, memory, room, stack_size, last_given;
+    Page none, *empty;                    /* What `pages` starts with, and those that may take any size. */
+    Page *roomy[LARGEST_POOLED / 8 + 1];  /* Those that were full and have room again. */
+    char *arena, *arena_end;              /* Where new pages come from. */
+    Int arena_size, spared, memory, room, stack_size, last_given;
     int *pending;                         /* Where `calls` starts. */
     Stack *stack, **spare_stack;          /* The spare is one for all the programs of the process. */
     volatile sig_atomic_t interruptible;  /* False in Python, between the stacks, and while malloc holds a lock. */
@@ -154,6 +153,8 @@ EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int siz
     Run *run = &self->run;
     self->last_given = run->given_count;
     run->float_ops = run->refs = run->interrupted = run->given_count = 0;
+    for (int k = 0; k <= LARGEST_POOLED / 8; k++) run->pages[k] = &self->none, self->roomy[k] = NULL;
+    self->empty = NULL, self->arena = self->arena_end = NULL, self->arena_size = FIRST_ARENA;
     run->least_room = run->floor = self->room;
     run->taken = (const Word *)words, run->taken_end = run->taken + size / sizeof(Word);
     if (!(self->stack = borrow_stack(self))) return NO_START;
@@ -175,6 +176,13 @@ static void advise(void *start, Int size) {
 #endif
 }
 
+static Block *from_system(Int size) {
+    char *start = malloc(sizeof(Block) + size + (POOLING ? LINE : 0));
+    if (!start) return NULL;
+    Block *block = (Block *)(start + (POOLING ? -(Int)(start + sizeof(Block) + sizeof(Array)) & (LINE - 1) : 0));
+    return advise(start, size), block->start = start, block;
+}
+
 static Block *take_spare(Coroutine *self, Block **list) {
     Block *block = *list;
     *list = block->next, self->spared -= block->size;
@@ -184,16 +192,15 @@ static Block *take_spare(Coroutine *self, Block **list) {
 /* A loop frees and makes arrays of one size. Through malloc, their pages would go to the system and back each turn. */
 static Block **spares_of(Coroutine *self, Int size) {
     Block **list = &self->spares[size / 8 % SPARE_LISTS];
-    while (*list && (*list)->size != size) free(take_spare(self, list));
+    while (*list && (*list)->size != size) free(take_spare(self, list)->start);
     return list;
 }
 
 static void *new_block(Coroutine *self, Int size) {
     if (size > self->memory - self->run.held) return NULL;
-    Block **list = spares_of(self, size), *block = *list ? take_spare(self, list) : NULL;
-    if (!block && (block = malloc(sizeof(Block) + size))) advise(block, size);
+    Block **list = spares_of(self, size), *block = *list ? take_spare(self, list) : from_system(size);
     if (!block) return NULL;
-    *block = (Block){self->blocks.next, &self->blocks, size, 0};
+    *block = (Block){self->blocks.next, &self->blocks, size, block->start};
     block->next->previous = block->previous->next = block;
     self->run.held += size;
     return block + 1;
@@ -205,30 +212,63 @@ static void free_block(Run *run, Block *block) {
     run->held -= block->size;
     Coroutine *self = (Coroutine *)run;
     Block **list = spares_of(self, block->size);
-    if (!POOLING || self->spared + block->size > MOST_SPARE) free(block);
+    if (!POOLING || self->spared + block->size > MOST_SPARE) free(block->start);
     else block->next = *list, *list = block, self->spared += block->size;
 }
 
-static Bool is_pooled(Int size) { return POOLING && size <= LARGEST_POOLED; }
+static Int capacity(Page *page) { return (PAGE - sizeof(Page)) / page->size; }
 
-/* `size` is a whole number of words. Null if there is no memory. An empty pool gets a new block, cut to its size. */
-static void *try_allocate(Run *run, Int size) {
-    if (!is_pooled(size)) return new_block((Coroutine *)run, size);
-    Header **pool = &run->pools[size / 8];
-    if (!*pool) {
-        Int chunk = run->held < 16 * CHUNK ? CHUNK / 64 : CHUNK;  /* A short run should not pay for a large one. */
-        Header *object = *pool = new_block((Coroutine *)run, chunk);
-        if (!object) return NULL;
-        for (Int rest = chunk - size; rest >= size; rest -= size) object = (Header *)(*object = (Header)object + size);
-        *object = 0;
+static void unlist(Coroutine *self, Page *page) {
+    if (page->next) page->next->previous = page->previous;
+    *(page->previous ? &page->previous->next : &self->roomy[page->size / 8]) = page->next;
+}
+
+/* A page that is a quarter free serves its size again, and an empty one any size. */
+void reuse_page(Run *run, Page *page) {
+    Coroutine *self = (Coroutine *)run;
+    Page **list = &self->roomy[page->size / 8];
+    if (page->is_listed) return unlist(self, page), page->next = self->empty, (void)(self->empty = page);
+    page->is_listed = true, page->patience = capacity(page) - capacity(page) / 4;
+    page->previous = NULL, page->next = *list;
+    if (*list) (*list)->previous = page;
+    *list = page;
+}
+
+/* Its objects are handed out in the order in which they lie. A short run should not pay for a large arena. */
+static Page *new_page(Coroutine *self, Int size) {
+    Page *page = self->empty;
+    if (page) {
+        self->empty = page->next;
+    } else {
+        if (self->arena == self->arena_end) {
+            char *block = new_block(self, self->arena_size + PAGE);
+            if (!block) return NULL;
+            self->arena = (char *)(((Int)block + PAGE - 1) & -PAGE), self->arena_end = self->arena + self->arena_size;
+            self->arena_size = MIN(2 * self->arena_size, 2 * HUGE);
+        }
+        page = (Page *)self->arena, self->arena += PAGE;
     }
-    Header *object = *pool;
-    *pool = (Header *)*object;
-    return object;
+    *page = (Page){(Header *)(page + 1), .size = size};
+    Header *object = page->free;
+    for (Int rest = capacity(page); rest > 1; rest--) object = (Header *)(*object = (Header)object + size);
+    return *object = 0, page;
+}
+
+/* `size` is a whole number of words. Null if there is no memory. */
+static void *try_allocate(Run *run, Int size) {
+    Coroutine *self = (Coroutine *)run;
+    if (!is_pooled(size)) return new_block(self, size);
+    Page *full = run->pages[size / 8], *page = self->roomy[size / 8];
+    if (!full->free) {
+        if (page) unlist(self, page);
+        else if (!(page = new_page(self, size))) return NULL;
+        if (full != &self->none) full->is_listed = false, full->patience = capacity(full) / 4;
+        run->pages[size / 8] = page, page->patience = -1;  /* The page in use keeps no count. */
+    }
+    return new_object(run, 0, size);
 }
 
 void *allocate(Run *run, Place at, Int size) {
-    if (is_pooled(size) && run->pools[size / 8]) return try_allocate(run, size);
     set_interruptible(run, false);
     void *object = try_allocate(run, size);
     if (!object) stop(run, at, NO_MEMORY, 0, 0);
@@ -236,10 +276,16 @@ void *allocate(Run *run, Place at, Int size) {
     return object;
 }
 
-void *allocate_array(Run *run, Place at, Int size) { return allocate(run, at, size); }
+void *allocate_array(Run *run, Place at, Int size) { return new_object(run, at, size); }
+
+void free_large(Run *run, Header *object) {
+    set_interruptible(run, false);
+    free_block(run, (Block *)object - 1);
+    set_interruptible(run, true);
+}
 
 void *copy_items(Run *run, Place at, int shape, Int length, const void *items) {
-    Array *array = allocate(run, at, array_size(shape, length));
+    Array *array = new_object(run, at, array_size(shape, length));
     array->header = ONE + shape, array->length = length;
     memcpy(array->items, items, length * shapes[shape].size);
     return array;
@@ -256,35 +302,21 @@ INLINE Header *release_all(Header **words, const Shape *shape, Header *dead) {
     return dead;
 }
 
-INLINE void recycle(Run *run, Header *object, unsigned long size) {
-    *object = (Header)run->pools[size / 8];
-    run->pools[size / 8] = object;
-}
-
-static __attribute__((noinline)) Header *destroy_large(Run *run, Header *object, Header *dead) {
-    const Shape *shape = &shapes[*object % ONE];
-    Int length = shape->is_array ? ((Array *)object)->length : 1;
-    Int size = shape->is_array ? array_size(*object % ONE, length) : shape->size;
-    Header **item = (Header **)object + (shape->is_array ? 2 : 0);
-    for (Int i = 0; shape->count && i < length; i++, item += shape->size / 8) dead = release_all(item, shape, dead);
-    if (is_pooled(size)) return recycle(run, object, size), dead;
-    set_interruptible(run, false);
-    free_block(run, (Block *)object - 1);
-    set_interruptible(run, true);
-    return dead;
-}
-
 /* Free an object and all that only it held. */
 void destroy(Run *run, Header *object) {
     for (Header *dead; object; object = dead) {
         const Shape *shape = &shapes[*object % ONE];
         dead = (Header *)(*object / ONE);
-        if (shape->is_array || !is_pooled(shape->size)) {
-            dead = destroy_large(run, object, dead);
+        Int size = shape->size;
+        if (shape->is_array) {
+            Int length = ((Array *)object)->length;
+            Header **item = (Header **)((Array *)object)->items;
+            for (Int i = 0; shape->count && i < length; i++, item += size / 8) dead = release_all(item, shape, dead);
+            size = array_size(*object % ONE, length);
         } else {
             dead = release_all((Header **)object, shape, dead);
-            recycle(run, object, shape->size);
         }
+        free_object(run, object, size);
     }
 }
 
@@ -341,8 +373,7 @@ EXPORT Array *make_array(Run *run, int shape, Int length) {
 EXPORT void clear(Coroutine *self) {
     while (self->blocks.next != &self->blocks) free_block(&self->run, self->blocks.next);
     for (Block **list = self->spares; self->spared; list++)
-        while (*list) free(take_spare(self, list));
-    memset(self->run.pools, 0, sizeof self->run.pools);
+        while (*list) free(take_spare(self, list)->start);
     free(self->pending);
     self->run.region = self->pending = NULL;
     return_stack(self);

@@ -7,7 +7,7 @@
 static String *object_of(String *text) { return (String *)((Int)text & -2); }
 
 static String *new_string(Run *run, Place at, Int length) {
-    String *text = allocate(run, at, array_size(0, length));
+    String *text = new_object(run, at, array_size(0, length));
     *text = (String){ONE, length};
     return text;
 }

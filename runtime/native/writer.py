@@ -143,8 +143,11 @@ class Writer:
 
     def release(self, owners: Iterable[Var]) -> None:
         for owner in owners:
-            for path in self.ownership.pointers(owner):
-                self.line(f"release(run, {self.text(owner)}{path});")
+            self.release_value(self.text(owner), owner.type)
+
+    def release_value(self, text: str, type_: Type) -> None:
+        for path in self.layout.pointers(type_):
+            self.line(f"{self.layout.releaser(type_)}(run, {text}{path});")
 
     def take(self, atoms: Sequence[Atom], dying: Owners, lent: Sequence[Atom] = ()) -> list[str]:
         """Values with a count each: a variable's own if this is its last use and nothing in `lent` needs it."""

@@ -16,8 +16,9 @@ EXACT = {name: PRIMITIVES[name].c for name in _AS_WRITTEN} | {
     "float_of_int": "__builtin_convertvector({0}, Floats)",
 }
 # These are within 3 units in the last place.
-_IN_LIBRARY = ("exp", "expm1", "log", "log1p", "tanh", "cosh", "sin", "cos", "erf", "_tanh_slope")
-LOOSE = EXACT | {name: name.lstrip("_") + "_lanes({0}, {mask})" for name in _IN_LIBRARY}
+_IN_LIBRARY = ("exp", "expm1", "log", "log1p", "tanh", "cosh", "sin", "cos", "erf", "sigmoid")
+_SLOPES = ("_sigmoid_slope", "_tanh_slope")
+LOOSE = EXACT | {name: name.lstrip("_") + "_lanes({0}, {mask})" for name in (*_IN_LIBRARY, *_SLOPES)}
 
 
 def vector_form(name: str, loose: bool) -> str | None:

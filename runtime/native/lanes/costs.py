@@ -6,7 +6,7 @@ from nablam.lang.effects import reads, writes
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT
 from nablam.runtime.native.lanes.arithmetic import EXACT, vector_form
-from nablam.runtime.native.lanes.plan import Local, Pace, Plan, Unfit, fails
+from nablam.runtime.native.lanes.plan import Local, Pace, Plan, Unfit, fails, lanes_of
 
 WIDTH = 8  # Lanes.
 TURNS = 24  # Of a loop, whose real number is not known.
@@ -25,10 +25,6 @@ def chosen_plans(*bodies: Block) -> dict[Binding, Plan]:
         else:
             pending += [inner for block in binding.blocks for inner in block.bindings]
     return chosen
-
-
-def lanes_of(binding: Binding) -> str:
-    return binding.operator.lanes if isinstance(binding.operator, c.Loop | c.Generate) else ""
 
 
 def _is_function(binding: Binding) -> bool:
@@ -86,7 +82,7 @@ def _in_lanes(plan: Plan, block: Block) -> float:
         elif writes(operator) and kinds == [Pace.SAME, Pace.SAME]:
             total += ACROSS
         elif PRIMITIVES[operator.name].c and plan.of(binding.target) == [Pace.VARYING]:
-            whole = vector_form(operator.name, lanes_of(plan.loop) == "loose")
+            whole = vector_form(operator.name, plan.loose)
             total += (FUNCTION if _is_function(binding) else 0.5 if whole else 2) * (1 if whole else WIDTH)
         else:
             total += FUNCTION if _is_function(binding) else 0.5

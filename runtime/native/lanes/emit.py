@@ -4,6 +4,7 @@ from nablam.lang import core as c
 from nablam.lang.core import Binding, Block
 from nablam.lang.effects import allocates, reads, writes
 from nablam.lang.primitives import PRIMITIVES
+from nablam.lang.sums import summed_states
 from nablam.lang.types import BOOL, FLOAT, INT
 from nablam.runtime.native.lanes.arithmetic import EXACT, vector_form
 from nablam.runtime.native.lanes.plan import DIVISIONS, Local, Plan, fails, is_checked, part
@@ -16,7 +17,8 @@ FEWEST_TURNS = 4
 
 def in_lanes(writer: Writer, plan: Plan, turn: str, last: str, leave: str) -> None:
     """Run the turns from `turn` to `last`, both C variables. At the label `leave`, `turn` is the first one not done."""
-    with writer.braces(f"if (SMALL({turn}) && SMALL({last}) && {last} - {turn} >= {FEWEST_TURNS - 1})"):
+    apart = "".join([f" && {writer.text(a)} != {writer.text(b)}" for a, b in plan.apart])
+    with writer.braces(f"if (SMALL({turn}) && SMALL({last}) && {last} - {turn} >= {FEWEST_TURNS - 1}{apart})"):
         _Emitter(writer, plan, f"goto {leave}").turns(turn, last, leave)
 
 
@@ -38,6 +40,7 @@ class _Emitter(Values):
             self.line(restart) if restart else None
             self.words[plan.index] = [Word(turn, COUNTING, INT)]
             self.masks.append(self.new("turns", VARYING, BOOL, f"COUNTING({turn}) <= {last}").text)
+            self.changing = set(c.variables(plan.turn))
             self.bindings(plan.turn)
             for total, sums, (state, (_, addends)) in zip(totals, apart, plan.states.items(), strict=True):
                 terms = [self.new("term", VARYING, state.type, self.term(addend)).text for addend in addends]
@@ -121,6 +124,8 @@ class _Emitter(Values):
             self.leave_if(f"{operands[1].vector} == 0", varying=True)
         elif name == "int_of_float":
             self.leave_if(f"~(abs_lanes({operands[0].vector}) < 0x1p63)", varying=True)
+        if name == "times" and not self.changing.issuperset(binding.arguments):
+            form = "times_by({1}, {0})" if binding.arguments[0] in self.changing else "times_by({0}, {1})"
         if kind is not VARYING:
             self.define(target, [filled(row.c, [Code(word.text) for word in operands], at=at).text])
         elif form and (name == "not" or all(word.type != BOOL for word in operands)):
@@ -188,6 +193,16 @@ class _Emitter(Values):
         mark = self.fresh("mark") if makes else ""
         if mark:
             self.line(f"Region {mark} = region;")
+        # A loose sum takes turns with a second one, so that no addition waits for the one before.
+        alternates = (
+            self.loose
+            and len(states) == 1
+            and finals[0][1:] == (VARYING, FLOAT)
+            and target.type == FLOAT
+            and summed_states(turn)
+        )
+        spare = self.new("other", VARYING, FLOAT, "FLOATS(-0.0)") if alternates else None
+        outer, self.changing = self.changing, set(c.variables(turn))
         with self.writer.names.scope():
             i = Word(self.fresh(index.name or "i"), SAME, INT)
             with self.writer.braces(f"FOR_{'UP' if step > 0 else 'DOWN'}({i.text}, {first}, {last})"):
@@ -201,10 +216,15 @@ class _Emitter(Values):
                 result = self.block(turn)
                 if array:
                     self.write(array, i, result, masked=False)
+                elif spare:
+                    self.line(f"{finals[0].text} = {spare.text}, {spare.text} = {result[0].vector};")
                 elif states:
                     self.assign(finals, result)
                 if mark:
                     self.line(f"region = {mark};")
+        self.changing = outer
+        if spare:
+            self.line(f"{finals[0].text} += {spare.text};")
 
 
 def _is_light(binding: Binding) -> bool:

@@ -11,6 +11,7 @@ from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.effects import allocates, is_pure, never_returns, reads, writes
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.sums import accumulations, summed_states
+from nablam.lang.turns import array_uses, clashes
 from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type
 from nablam.runtime.native.layout import leaves
 
@@ -47,6 +48,10 @@ Kind = Pace | Local
 Kinds = list[Kind]
 
 
+def lanes_of(binding: Binding) -> str:
+    return binding.operator.lanes if isinstance(binding.operator, c.Loop | c.Generate) else ""
+
+
 def words(type_: Type) -> list[Type]:
     return [leaf for _, leaf in leaves(type_)]
 
@@ -74,11 +79,17 @@ class Plan:
 
     `copied` rows are read so often that they are first made local. The lanes must have `agreed` on a length, on the
     turns of a loop, or on a branch that gives a local array. A `divergent` branch runs both ways, under masks. Until
-    the turn first adds to a shared sum, the plain loop can take over at any time; `late` is what comes after that.
+    the turn first adds to a shared sum, the plain loop can take over at any time; `late` is what comes after that. Each
+    pair of arrays in `apart` must be two.
     """
 
     def __init__(self, loop: Binding) -> None:
         (self.turn,), self.loop = loop.blocks, loop
+        self.loose, self.apart = lanes_of(loop).startswith("loose"), list[tuple[Atom, Atom]]()
+        if lanes_of(loop).endswith("if apart"):
+            given = set(c.free(self.turn))
+            uses = {array: use for array, use in array_uses(self.turn).items() if array in given}
+            self.apart = [(a, b) for a, b in clashes(uses, self.loose) if a is not b]
         self.index, self.states = self.turn.parameters[0], summed_states(self.turn)
         self.sums, self.state_steps = accumulations(self.turn), {b for steps, _ in self.states.values() for b in steps}
         if len(self.states) < len(self.turn.parameters) - 1 or any(s.type not in (FLOAT, INT) for s in self.states):

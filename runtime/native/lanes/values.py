@@ -5,7 +5,6 @@ from typing import NamedTuple
 from nablam.lang.core import Atom, Binding, Const, Var
 from nablam.lang.sums import Addend
 from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type
-from nablam.runtime.native.lanes.costs import lanes_of
 from nablam.runtime.native.lanes.plan import Kind, Local, Pace, Plan, is_checked, words
 from nablam.runtime.native.layout import declare, identifier, leaves
 from nablam.runtime.native.writer import Writer
@@ -46,9 +45,10 @@ class Values:
 
     def __init__(self, writer: Writer, plan: Plan, leave: str) -> None:
         self.writer, self.plan, self.line, self.leave = writer, plan, writer.line, leave
-        self.loose = lanes_of(plan.loop) == "loose"
+        self.loose = plan.loose
         self.words: dict[Atom, list[Word]] = {}
         self.masks: list[str] = []
+        self.changing: set[Var] = set()  # The variables of the innermost loop around the code at hand.
 
     @property
     def mask(self) -> str:
@@ -186,7 +186,7 @@ class Values:
     def term(self, addend: Addend) -> str:
         """It adds nothing in the lanes that do not count."""
         if addend.amount.type == FLOAT:
-            return f"counted({self.signed(addend)}, {self.mask})"
+            return f"{'mostly_' * (len(self.masks) == 1)}counted({self.signed(addend)}, {self.mask})"
         return f"({self.signed(addend)} & {self.mask})"
 
     def add_across(self, cell: str, term: str, type_: Type) -> None:

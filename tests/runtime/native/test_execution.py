@@ -92,8 +92,8 @@ def test_a_long_run_holds_no_more_than_a_short_one(build):
     built, held = build(HUNGRY), []
     for steps in (100, 100_000):
         assert built.native(steps).output == f"started\n{steps}\n"
-        held.append(built.execution.left)  # Pools never shrink, so this is their peak.
-    assert held[0] == held[1] < 10_000
+        held.append(built.execution.left)  # Arenas stay until the end, so this is their peak.
+    assert held[0] == held[1] < 100_000
 
 
 @contextmanager

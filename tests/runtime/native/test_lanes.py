@@ -86,7 +86,6 @@ def nest(body):
 APART = {
     "reads what an earlier turn wrote": nest("v.(i) <- v.(max 0 (i - 1)) + w.(j)"),
     "reads a partial sum": nest("w.(j) <- w.(j) + v.(i); v.(i) <- w.(0)"),
-    "by another name": "let u = if odd = 0 then w else grid.(0) in " + nest("w.(j) <- w.(j) + u.(0) * v.(i)"),
     "last store wins": nest("if v.(i) > 0.0 then w.(j) <- v.(i)"),
     "prints": nest("print v.(i)"),
 }
@@ -95,6 +94,9 @@ REORDERED = {
     "rows may be the same": "let g = Array.make 2 w in "
     + nest("for r = 0 to 1 do g.(r).(j) <- g.(r).(j) + v.(i) done"),
 }
+
+
+MAYBE_APART = "let u = if odd = 0 then w else grid.(0) in " + nest("w.(j) <- w.(j) + u.(0) * rows.(i).(j)")
 
 
 def is_marked(text, fast_math):
@@ -111,6 +113,11 @@ def test_turns_that_depend_on_each_other_are_not_marked(name):
 @pytest.mark.parametrize("name", REORDERED)
 def test_only_fast_math_reorders_a_sum(name):
     assert [is_marked(REORDERED[name], fast_math) for fast_math in (False, True)] == [False, True]
+
+
+@pytest.mark.slow
+def test_arrays_that_may_be_one_are_compared_as_the_loop_starts(build):
+    assert all(holds(build, MAYBE_APART))
 
 
 @pytest.mark.slow
