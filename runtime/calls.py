@@ -41,7 +41,7 @@ def _head(span: Span) -> tuple[Source, int]:
 
 class _Chain:
     def __init__(self, program: Program) -> None:
-        bodies: dict[Owner, c.Block] = {None: program.main, **c.all_functions(program)}
+        bodies: dict[Owner, c.Block] = dict([(None, program.main), *c.all_functions(program).items()])
         self.tail_calls = {owner: list(c.tail_calls(body)) for owner, body in bodies.items()}
         self.owners = {binding: owner for owner, body in bodies.items() for binding in _own_bindings(body)}
         self.found: dict[tuple[Owner, frozenset[Owner]], list[Binding]] = {}

@@ -15,6 +15,8 @@ from nablam.driver.backends import C
 from nablam.lang.diagnostics import Error, Source
 from nablam.lang.infer.typed import check_source
 from nablam.passes.ad import STRATEGIES
+from nablam.passes.lower.derive import derive
+from nablam.passes.lower.mono import monomorphise
 from nablam.passes.pipeline import Options, check_step, stages
 from tests.fuzz.derivatives import INEXACT
 from tests.fuzz.ocaml import OCAML, run_in_ocaml
@@ -33,6 +35,9 @@ THRESHOLDS = (
     "passes.simplify.inline.NAMED",
     "passes.ad.pullback.residuals.LARGEST_REDONE",
     "passes.ad.pullback.prepare.DEEPEST",
+    "passes.lower.mono.COPIES_FOR_A_PLACE",
+    "passes.loops.promote.MOST_GIVEN_BACK",
+    "runtime.native.records.WIDEST",
     "runtime.native.sprawl.LONGEST",
 )
 
@@ -211,16 +216,20 @@ class Calculus:
         return AGREES
 
 
-class InOCaml:
-    """The reference prints what OCaml prints, and fails where that does."""
+class InOCaml(NamedTuple):
+    """The reference prints what OCaml prints, and fails where that does. The REPL makes all captures explicit first."""
+
+    as_in_the_repl: bool = False
 
     def __str__(self):
-        return "--until mono (OCaml)"
+        return f"--until mono, in OCaml{' (as in the REPL)' * self.as_in_the_repl}"
 
     def __call__(self, program):
         if not OCAML:
             raise Unfit("no ocaml")
-        got, (printed, failed) = reference(read(program.show())), run_in_ocaml(program.show())
+        stage = read(program.show())
+        stage = derive(monomorphise(stage), open_ended=True) if self.as_in_the_repl else stage
+        got, (printed, failed) = reference(stage), run_in_ocaml(program.show())
         if bool(got.error) != failed or not close(floats(got.output), floats(printed), 1e-9):
             raise Fault("OCaml differs", f"it prints {printed!r}{' and fails' * failed}, and the reference gives {got}")
         return AGREES
@@ -237,7 +246,7 @@ def draw(seed, native=True):
     reparse = every and not extra and random.randrange(5) == 0
     odds = {"passes": 1 / 20, "runtime": 1 / 4 if "backend" in extra else 0}
     lowered = tuple(name for name in THRESHOLDS if random.random() < odds[name.split(".")[0]])
-    others = [InOCaml()] if plain else [Calculus()] * (random.randrange(4) == 0)
+    others = [InOCaml(random.random() < 0.5)] if plain else [Calculus()] * (random.randrange(4) == 0)
     return program, [Stages(ad, every=every, reparse=reparse, lowered=lowered, **extra), *others]
 
 
