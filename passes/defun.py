@@ -86,9 +86,7 @@ class _Defunctionalizer(Reshaper):
         declared: set[Shape] = set()
         while undeclared := [shape for shape in self.tags if shape not in declared]:
             for shape in undeclared:
-                constructors = [self.constructor(closure, shape) for closure in self.tags[shape]] or [
-                    Constructor("Never")
-                ]
+                constructors = [self.constructor(closure) for closure in self.tags[shape]] or [Constructor("Never")]
                 self.types.variants[self.types.type(shape).name] = Variant(tuple(constructors))
             declared.update(undeclared)
         return c.prune(Program(self.types.variants, functions, rewritten.main))
@@ -99,10 +97,10 @@ class _Defunctionalizer(Reshaper):
         self.tags[shape] = {}
         return Type(set_name(shape, self.types.names))
 
-    def constructor(self, closure: Lambda, shape: Shape) -> Constructor:
-        """Its labels are the names of its captures. A closure that is alone has none, or it would be a record."""
+    def constructor(self, closure: Lambda) -> Constructor:
+        """Its labels are the names of its captures."""
         function, given = closure
-        captures = self.flow.bodies[function].parameters[: given if len(self.tags[shape]) > 1 else 0]
+        captures = self.flow.bodies[function].parameters[:given]
         names = Names()
         labels = tuple([names.fresh(capture.name or stem_of(capture.type)) for capture in captures])
         fields = self.functions[function].parameters[:given]

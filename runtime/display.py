@@ -1,6 +1,7 @@
 """Any value as text, for the REPL and `--trace`: like `show`, but with functions and refs, and never very long."""
 
 from nablam.lang.literals import quote_char, show_scalar
+from nablam.lang.show.declarations import is_written_as_record
 from nablam.lang.types import Type, Variants, tuple_of
 from nablam.runtime.reference.tagged import real
 from nablam.runtime.values import Value, items_of
@@ -36,7 +37,7 @@ def display(value: Value, type_: Type, variants: Variants, as_argument: bool = F
                 return f"{show_scalar(value[:LONGEST_STRING])}… {len(value) - LONGEST_STRING:,} more"
             case "char":
                 return quote_char(value)
-            case name if name in variants and variants[name].is_record:
+            case name if name in variants and is_written_as_record(variants[name]):
                 (record,) = variants[name].constructors
                 fields = [
                     f"{label} = {show(held[0] if label in record.mutable else held, field) if left > 0 else '…'}"

@@ -57,14 +57,13 @@ def pass_one_capture_for_all(patch):
     patch.setattr(captures._Closer, "applied", alike)
 
 
-def leave_a_capture_out_of_a_model(patch):
-    lift = models.lift_counting_captures
+def swap_the_fields_of_a_model(patch):
+    construct = models._Converter.construct
 
-    def hiding(program):
-        lifted, hidden = lift(program)
-        return lifted, {function: count + (len(function.parameters) > count + 1) for function, count in hidden.items()}
+    def swapping(self, type_, tag, *fields):
+        return construct(self, type_, tag, *(fields[::-1] if len({each.type for each in fields}) == 1 else fields))
 
-    patch.setattr(models, "lift_counting_captures", hiding)
+    patch.setattr(models._Converter, "construct", swapping)
 
 
 def overlook_a_case_of_a_handler(patch):
@@ -114,8 +113,8 @@ def let_tangents_outlive_their_call(patch):
 
 
 def recompute_every_checkpoint(patch):
-    obstacles = ad.obstacles
-    patch.setattr(ad, "obstacles", lambda *arguments: dict.fromkeys(obstacles(*arguments), ""))
+    found = ad.recomputations
+    patch.setattr(ad, "recomputations", lambda *arguments: dict.fromkeys(found(*arguments), ad.Recomputation("")))
 
 
 def read_overwritten_cells_again(patch):
@@ -136,7 +135,7 @@ def misstate_a_slope(patch):
 PLANTED = [
     (swap_the_sides_of_a_difference, InOCaml(), " - ", "OCaml"),
     (pass_one_capture_for_all, InOCaml(as_in_the_repl=True), "fun", "OCaml"),
-    (leave_a_capture_out_of_a_model, Stages("ref"), "flatten m", "models"),
+    (swap_the_fields_of_a_model, Stages("ref"), "flatten m", "models"),
     (overlook_a_case_of_a_handler, Stages("ref"), "try", "exceptions"),
     (forget_the_writes_to_a_promoted_ref, Stages("ref"), ":=", "promote"),
     (count_one_turn_too_many, Stages("ref"), "let rec go", "loops"),
