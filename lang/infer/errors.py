@@ -158,7 +158,12 @@ def slip_in_call(solver: Solver, error: Error, call: s.Apply, function: s.Term, 
         return f"arguments are separated by spaces: write `{name} x y`, not `{name}(x, y)`"
     if not arguments and _takes_gradient(solver, function) and f"{subject(function)} takes" in error.message:
         return "a gradient is of a function to one float; for other results there are `jacobian` and `vjp`"
-    if failed and error.span == failed.span and len(call.arguments) > len(parameters) > 0:
+    if (
+        failed
+        and error.span == failed.span
+        and not isinstance(failed, s.Literal)
+        and len(call.arguments) > len(parameters) > 0
+    ):
         return f"a call inside a call needs parentheses, as in `{name} (g x)`"
     return ""
 

@@ -6,7 +6,7 @@ who expected what. The result is the same tree with a type on every node and a b
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import assert_never
+from typing import TypeVar, assert_never
 
 from attrs import evolve
 
@@ -26,6 +26,7 @@ from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import BOOL, CHAR, EXN, INT, UNIT, Type, arrow, tuple_of
 
 Bound = dict[str, Var]
+S = TypeVar("S", bound=s.Statement)
 _ANYWHERE = "the context needs"
 
 
@@ -90,7 +91,7 @@ class Inference:
                 self.scope.define("modules", name, module)
                 return [statement for group in groups for statement in group]
             case s.Let():
-                return [self.let(item, self.path)]
+                return [self.let(part, self.path) for part in _parts(item)]
             case _:
                 assert not isinstance(item, s.Module)
                 return [self.infer(item)]
@@ -188,7 +189,7 @@ class Inference:
             case s.Block():
                 statements, last = s.flatten_block(term)
                 with self.scope.nested():
-                    statements = [self.statement(statement) for statement in statements]
+                    statements = [self.statement(part) for statement in statements for part in _parts(statement)]
                     return s.Block(tuple(statements), self.check(last, expected, why), span=span, type=expected)
             case s.Local(declaration, body):
                 with self.scope.nested():
@@ -415,6 +416,18 @@ class Inference:
         if recursive and not (isinstance(pattern, s.Name) and isinstance(value, s.Lambda)):
             raise Error("type", "`let rec` defines only functions", binding.span)
         return s.Binding(pattern, value, span=binding.span)
+
+
+def _parts(statement: S) -> list[S]:
+    """The values in a `let rec` that use none of its names are defined before it."""
+    if not (isinstance(statement, s.Let) and statement.recursive):
+        return [statement]
+    own = {name.name for name in s.written_names(statement)}
+    values = [b for b in statement.bindings if not isinstance(s.unannotated(b.value), s.Lambda | s.Match)]
+    first = tuple([b for b in values if own.isdisjoint(name.name for name in s.names(b.value))])
+    rest = tuple([binding for binding in statement.bindings if binding not in first])
+    parts = [evolve(statement, bindings=first, recursive=False), evolve(statement, bindings=rest)]
+    return [part for part in parts if part.bindings]
 
 
 def _called(type_: Type) -> str:

@@ -59,7 +59,7 @@ HABITS = {
     r"//|/\*|#(?!use)": "a comment is `(* … *)`",
     r"%": "the remainder is `a mod b`",
     r"(?<!&)&(?!&)": "both conditions are `a && b`",
-    r"'(?:[^'\n\\][^'\n]+)?'|[“”„‘’]": 'a string has straight double quotes, `"`',
+    r"'(?!\w+\. )(?:[^'\n\\][^'\n]+)?'|[“”„‘’]": 'a string has straight double quotes, `"`',
     r"[−–—]": "the minus sign is `-`",
     r"\.[0-9]": "a float starts with a digit, as in `0.5`",
     r"\belif\b.*?\bthen": "`elif` is written `else if`",

@@ -155,6 +155,9 @@ def _node(rule: str, parts: list[Any], span: Span) -> Any:
             return s.Match(None, tuple(cases), span=span)
         case "handler", [case]:
             return s.Match(None, (), (case,), span=span)
+        case "handler", [pattern, s.Match(handlers=(case,))]:
+            either = s.Either(pattern, case.pattern, span=pattern.span.to(case.pattern.span))
+            return s.Match(None, (), (evolve(case, pattern=either, span=span),), span=span)
         case "match", [scrutinee, *arms]:
             if not (cases := [arm for arm in arms if isinstance(arm, s.Case)]):
                 raise Error("syntax", "this `match` has no case for a value", span, "write `try … with`")
@@ -184,7 +187,7 @@ def _declaration(rule: str, parts: list[Any], span: Span) -> Any:
             return s.Use(path.value, span=span)
         case "exception", [constructor]:
             return s.Exceptions((constructor,), span=span)
-        case "open", [keyword, path]:
+        case "open", [keyword, *_, path]:
             return s.Open(path.name, keyword.name == "include", span=span)
         case "module", [name, body]:
             if "." in name.name:

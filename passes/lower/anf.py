@@ -8,7 +8,7 @@ every function. The order of the bindings is the order of evaluation.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import assert_never
 
 from nablam.lang import core as c
@@ -17,7 +17,7 @@ from nablam.lang.infer.patterns import Decision, decide, leaves
 from nablam.lang.names import Names
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.rewrite import Build, Builder
+from nablam.lang.rewrite import Build
 from nablam.lang.types import (
     BUILTIN_EXCEPTIONS,
     CONS,
@@ -28,14 +28,11 @@ from nablam.lang.types import (
     Type,
     Variant,
     Variants,
-    array_of,
     tuple_of,
     uncurry,
 )
 from nablam.passes.lower.matching import Value, emit_match, whole
-from nablam.passes.lower.represent import Representation
-
-WIDE_RECORD = 24  # Fields.
+from nablam.passes.lower.records import RecordBuilder
 
 
 def to_anf(tree: s.Tree, inputs: Sequence[Var] = (), catching: bool = False) -> c.Program:
@@ -59,15 +56,13 @@ def to_anf(tree: s.Tree, inputs: Sequence[Var] = (), catching: bool = False) -> 
     return c.Program(converter.types.variants(), {}, converter.build(main, parameters))
 
 
-class Converter(Builder):
+class Converter(RecordBuilder):
     """Unless it is `catching`, what would raise one of OCaml's exceptions just fails with its message."""
 
     def __init__(self, variants: Variants, catching: bool = False) -> None:
-        super().__init__()
-        self.variants, self.types, self.catching = variants, Representation(variants), catching
-        self.lambdas = Names()
+        super().__init__(variants)
+        self.catching, self.lambdas = catching, Names()
         self.meanings: dict[Var, Atom | Function] = {}
-        self.spread: dict[Atom, Atom] = {}  # For a wide record, the tuple of its fields.
         self.origin = ""
         self.enclosing = "main"
 
@@ -160,14 +155,15 @@ class Converter(Builder):
             case s.Construct(_, argument, tag):
                 fields = len(self.variants[term.type.name].constructors[tag].fields)
                 return self.construct(type_, tag, *(self.parts(self.value(argument), fields) if argument else ()))
-            case s.Record():
-                return self.record(term)
+            case s.Record(labels, items, base):
+                return self.record(
+                    type_,
+                    base and self.term(base),
+                    {label: self.term(item) for label, item in zip(labels, items, strict=True)},
+                )
             case s.Field(record, label, written):
-                field = self.select(self.term(record), label)
-                if written:
-                    return self.prim(".()<-", field, Const(0), self.term(written))
-                mutable = label in self.variants[record.type.name].constructors[0].mutable
-                return self.prim(".()", field, Const(0)) if mutable else field
+                subject = self.term(record)
+                return self.write(subject, label, self.term(written)) if written else self.read(subject, label)
             case s.Lambda():
                 # Numbered now, so that a lambda and its constructor have one number in every dump.
                 function = self.signature(self.lambdas.fresh(f"{self.enclosing}_fun"), term)
@@ -339,54 +335,6 @@ class Converter(Builder):
         raised = self.construct(EXN, [each.name for each in BUILTIN_EXCEPTIONS].index(exception), place)
         explain = self.lambda_("message", [Var("", UNIT)], lambda: Const(message), self.origin)
         return self.emit(c.Prim("_raise"), [raised, explain], type_)
-
-    def record(self, term: s.Record) -> Atom:
-        """The fields are evaluated as written. One that is mutable gets a new cell, also where `with` copies it."""
-        (declared,), base = self.variants[term.type.name].constructors, term.base and self.term(term.base)
-        given = {label: self.term(item) for label, item in zip(term.labels, term.items, strict=True)}
-
-        def build(old: dict[str, Atom]) -> Atom:
-            def field(label: str) -> Atom:
-                if label not in declared.mutable:
-                    return given.get(label) or old[label]
-                held = given.get(label) or self.prim(".()", old[label], Const(0))
-                return self.emit(c.MakeArray(), [held], array_of(held.type), name=label)
-
-            return self.construct(term.type, 0, *map(field, declared.labels))
-
-        return self.opened(base, build) if base else build({})
-
-    def opened(self, record: Atom, body: Callable[[dict[str, Atom]], Atom]) -> Atom:
-        """What `body` makes of the fields of a record."""
-        (declared,) = self.types.variant(record.type.name).constructors
-        fields = [Var(label, type_) for label, type_ in zip(declared.labels, declared.fields, strict=True)]
-        block = self.build(lambda: body({field.name: field for field in fields}), fields)
-        return self.emit(c.Match((0,)), [record], block.result.type, [block])
-
-    def select(self, record: Atom, label: str) -> Atom:
-        """A match names every field, so a wide record is opened once for all its uses from here on."""
-        labels = self.variants[record.type.name].constructors[0].labels
-        if len(labels) <= WIDE_RECORD:
-            return self.opened(record, lambda fields: fields[label])
-        if record not in self.spread:
-            self.spread[record] = self.opened(record, lambda fields: self.pack([*fields.values()]))
-        return self.field(self.spread[record], labels.index(label))
-
-    def build(self, body: Build, parameters: Iterable[Var] = ()) -> c.Block:
-        known, block = len(self.spread), super().build(body, parameters)
-        while len(self.spread) > known:
-            self.spread.popitem()
-        return block
-
-    def same(self, a: Atom, b: Atom) -> Atom:
-        """Two records are the same if a cell of theirs is. As in OCaml, there is only one empty array."""
-        if a.type.name in self.variants:
-            label = min(self.variants[a.type.name].constructors[0].mutable)
-            return self.prim("==", self.select(a, label), self.select(b, label))
-        if a.type.name == "ref":
-            return self.prim("==", a, b)
-        items = self.prim("+", self.prim("Array.length", a), self.prim("Array.length", b))
-        return self.branch(self.prim("=", items, Const(0)), lambda: Const(True), lambda: self.prim("==", a, b))
 
     def decide(self, cases: Sequence[s.Case]) -> Decision:
         return decide(cases, lambda type_: self.variants[type_.name], self.span)
