@@ -106,6 +106,7 @@ ROWS = [
     _unary("log10", _logarithm(math.log10), "0.4342944819032518 / x"),
     _unary("log1p", _logarithm(math.log1p, -1.0), "1.0 / (1.0 + x)"),
     _unary("sqrt", a.total(math.sqrt), "0.5 / abs y"),
+    _unary("sigmoid", special.sigmoid, "_sigmoid_slope x"),
     _unary("erf", math.erf, "_erf_slope x"),
     _unary("erfc", math.erfc, "-(_erf_slope x)"),
     _unary("lgamma", special.lgamma, "digamma x"),
@@ -119,7 +120,8 @@ ROWS = [
         c="polygamma({at}, {0}, {1}, false)",
     ),
     # Slopes that are primitives, since the chain rule on their formulas would cancel digits or leave the floats.
-    _slope_of("tanh", special.tanh_slope, "-2.0 * tanh x * y", c="2 / (1 + cosh(2 * {0}))"),
+    _slope_of("sigmoid", special.sigmoid_slope, "-(y * tanh (0.5 * x))", c="sigmoid_slope({0})"),
+    _slope_of("tanh", lambda x: 4 * special.sigmoid_slope(2 * x), "-2.0 * tanh x * y", c="4 * sigmoid_slope(2 * {0})"),
     _slope_of("atan", lambda x: 1.0 / (1.0 + x * x), "-2.0 * times x y * y", c="1 / (1 + {0} * {0})"),
     _slope_of(
         "asin",

@@ -10,8 +10,14 @@ _PRECISE = Context(prec=36, Emin=MIN_EMIN, Emax=MAX_EMAX)  # Near a root, half o
 _HALF_LOG_TWO_PI = Decimal("0.918938533204672741780329736405617640")
 
 
-def tanh_slope(x: float) -> float:
-    return 0.0 if abs(x) > 355.2 else 2.0 / (1.0 + math.cosh(2.0 * x))
+def sigmoid(x: float) -> float:
+    e = math.exp(-abs(x))  # It cannot overflow.
+    return (1.0 if x > 0 else e) / (1.0 + e)
+
+
+def sigmoid_slope(x: float) -> float:
+    e = math.exp(-abs(x))
+    return e / ((1.0 + e) * (1.0 + e))
 
 
 def erf_slope(x: float) -> float:

@@ -29,6 +29,7 @@ COMPLEX = vars(cmath) | {
     "expm1": lambda a: cmath.exp(a) - 1,
     "log1p": lambda a: cmath.log(1 + a),
     "mod_float": lambda a, b: a,
+    "sigmoid": lambda a: 1 / (1 + cmath.exp(-a)),
     "log2": lambda a: cmath.log(a, 2),
     "acosh": lambda a: cmath.acosh(a + 1),
     "erf": lambda a: complex(mpmath.erf(a)),
