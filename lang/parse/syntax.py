@@ -13,20 +13,25 @@ from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.types import UNIT, Constructor, Type, Variants
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Node:
     """`type` means nothing until inference has filled it in."""
 
     span: Span = field(default=NOWHERE, kw_only=True)
     type: Type = field(default=UNIT, kw_only=True)
 
+    def __repr__(self) -> str:
+        """One for all nodes, since generating one for each class would slow every start."""
+        fields: tuple[str, ...] = self.__match_args__
+        return f"{self.__class__.__name__}({', '.join([repr(getattr(self, name)) for name in fields])})"
 
-@frozen(eq=False)
+
+@frozen(eq=False, repr=False)
 class Literal(Node):
     value: Scalar
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Char(Node):
     """A code point, or in a pattern any of a range of them."""
 
@@ -34,7 +39,7 @@ class Char(Node):
     last: int
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Name(Node):
     """After inference, `binder` is the variable meant (none for a primitive), and `instance` its type arguments."""
 
@@ -43,29 +48,29 @@ class Name(Node):
     instance: tuple[Type, ...] = ()
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Tuple(Node):
     items: tuple["Term", ...]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class List(Node):
     items: tuple["Term", ...]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Array(Node):
     items: tuple["Term", ...]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Construct(Node):
     name: str
     argument: "Term | None" = None
     tag: int = 0
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Record(Node):
     """`{base with label = item; …}`, in the order written. A pattern that is `open` ends in `; _`."""
 
@@ -76,7 +81,7 @@ class Record(Node):
     mutable: bool = False  # Whether its type has such a field.
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Field(Node):
     """`record.label`, or with a value `record.label <- value`."""
 
@@ -85,32 +90,32 @@ class Field(Node):
     value: "Term | None" = None
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Annotated(Node):
     term: "Term"
     annotation: Type
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Apply(Node):
     function: "Term"
     arguments: tuple["Term", ...]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Lambda(Node):
     parameters: tuple["Term", ...]
     body: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Case(Node):
     pattern: "Term"
     guard: "Term | None"
     body: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Match(Node):
     """Without a scrutinee this is `function`, which inference turns into a `Lambda`.
 
@@ -122,20 +127,20 @@ class Match(Node):
     handlers: tuple[Case, ...] = ()
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class If(Node):
     condition: "Term"
     then: "Term"
     otherwise: "Term | None"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class While(Node):
     condition: "Term"
     body: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class For(Node):
     """With a `state`, a pattern, the loop carries a value: `start` at first, and then what the body gives."""
 
@@ -152,7 +157,7 @@ class For(Node):
         return [self.index, self.state] if self.state else [self.index]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Comprehension(Node):
     """`[|for index < size -> item|]`"""
 
@@ -161,13 +166,13 @@ class Comprehension(Node):
     item: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Binding(Node):
     pattern: "Term"
     value: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Let(Node):
     """`quantified` lists the type variables that inference generalised."""
 
@@ -176,7 +181,7 @@ class Let(Node):
     quantified: tuple[str, ...] = ()
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Block(Node):
     """A chain of `let … in` and `…;`, and the expression that ends it."""
 
@@ -184,24 +189,24 @@ class Block(Node):
     result: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Wildcard(Node):
     pass
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Alias(Node):
     pattern: "Term"
     name: Name
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Either(Node):
     left: "Term"
     right: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class TypeDefinition(Node):
     """A lone constructor with labels is a record, unless it is `inline`: `C of {…}`."""
 
@@ -211,17 +216,17 @@ class TypeDefinition(Node):
     inline: bool = False
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class TypeGroup(Node):
     definitions: tuple[TypeDefinition, ...]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Exceptions(Node):
     constructors: tuple[Constructor, ...]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Module(Node):
     """`body` is the items of a `struct`, or the path of another module."""
 
@@ -229,7 +234,7 @@ class Module(Node):
     body: "tuple[Item, ...] | str"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Open(Node):
     """`open`, or if `exported`, `include`."""
 
@@ -237,7 +242,7 @@ class Open(Node):
     exported: bool = False
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Local(Node):
     """`let open M in body`, and the same with `module` or `exception`. Inference makes it a block."""
 
@@ -245,7 +250,7 @@ class Local(Node):
     body: "Term"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Use(Node):
     path: str
 
@@ -260,7 +265,7 @@ Declaration = TypeGroup | Exceptions | Module | Open
 Item = Statement | Declaration
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Tree:
     """A whole program with no type variable. `library` holds the definitions that the user did not write."""
 
