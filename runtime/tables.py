@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from nablam.lang.diagnostics import Fault
@@ -35,32 +36,31 @@ class Row(NamedTuple):
 
 
 class Sheet:
-    """The rows of a file that are not empty, split by the separator that leaves the most numbers whole."""
+    """The rows of a file that are not empty, split by the separator that finds the most names, and then numbers."""
 
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, text: str, names: Sequence[str] = ()) -> None:
+        def merit(separator: str) -> tuple[int, int, bool]:
+            rows = splits[separator][0]
+            found = max((_count_names(row, names) for row in _top(rows)), default=0)
+            return found, (count := _count_numbers(rows)), separator == "," and not count
+
         self.path = path
         if "\0" in text:
             raise Fault(f"cannot read {path}: it is not UTF-8 text; save it as CSV, in UTF-8")
-        splits = {separator: self._split(text, separator) for separator in "\t;," if separator in text + ","}
-        scores = {s: _count_numbers(rows) if len(splits) > 1 else 0 for s, rows in splits.items()}
-        self.separator = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
-        self.rows = splits[self.separator]
+        splits = {separator: _split(text, separator) for separator in "\t;," if separator in text + ","}
+        self.separator = max(splits, key=merit) if len(splits) > 1 else ","
+        self.rows, open_quote = splits[self.separator]
+        if open_quote:
+            raise Fault(f"{path}, line {open_quote}: a cell runs on too far; is a quote left open?")
 
     @classmethod
-    def read(cls, path: str) -> "Sheet":
+    def read(cls, path: str, names: Sequence[str] = ()) -> "Sheet":
         """A byte that is not UTF-8, such as the `°` of Windows, can only be in text, and is no reason to stop."""
         try:
             with open(path, encoding="utf-8-sig", errors="replace") as file:
-                return cls(path, file.read())
+                return cls(path, file.read(), names)
         except (OSError, ValueError) as failure:
             raise Fault(f"cannot read {path}: {getattr(failure, 'strerror', failure)}") from None
-
-    def _split(self, text: str, separator: str) -> list[Row]:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            return [Row(reader.line_num, [c.strip() for c in cells]) for cells in reader if "".join(cells).strip()]
-        except csv.Error as failure:
-            raise Fault(f"{self.path}, line {reader.line_num}: {failure}; is a quote left open?") from None
 
     def fault(self, row: Row, column: int, complaint: str) -> Fault:
         return Fault(f"{self.path}, line {row.line}, column {column + 1}: {complaint}")
@@ -113,11 +113,11 @@ def read_csv(path: str, warn: Warn) -> list[list[float]]:
 
 def read_table(path: str, names: list[str], missing_is_nan: bool, warn: Warn) -> list[list[float]]:
     """The rows of the named columns."""
-    return _named_columns(Sheet.read(path), names, missing_is_nan, warn)
+    return _named_columns(Sheet.read(path, names), names, missing_is_nan, warn)
 
 
 def has_column(path: str, name: str) -> bool:
-    return any(_places(row, name) for row in _top(Sheet.read(path)))
+    return any(_places(row, name) for row in _top(Sheet.read(path, [name]).rows))
 
 
 def write_table(path: str, names: list[str], rows: list[list[str]]) -> None:
@@ -127,7 +127,7 @@ def write_table(path: str, names: list[str], rows: list[list[str]]) -> None:
             raise Fault(f"row {index} has {len(row)} numbers, but the heading names {len(names)} columns")
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(names)
-    trial = Sheet(path, text.getvalue() + ",".join("0" * len(names)))
+    trial = Sheet(path, text.getvalue() + ",".join("0" * len(names)), names)
     try:
         fits = _named_columns(trial, names, False, print) == _all_columns(trial, print) == [[0.0] * len(names)]
     except Fault:
@@ -181,7 +181,7 @@ def _named_columns(sheet: Sheet, names: list[str], missing_is_nan: bool, warn: W
 
     if not sheet.rows:
         raise Fault(f"{sheet.path} is empty")
-    heading = max(_top(sheet), key=lambda row: (sum(bool(_places(row, name)) for name in names), row.width))
+    heading = max(_top(sheet.rows), key=lambda row: (_count_names(row, names), row.width))
     columns = []
     for name in names:
         places = _places(heading, name)
@@ -198,10 +198,27 @@ def _named_columns(sheet: Sheet, names: list[str], missing_is_nan: bool, warn: W
     return sheet.numbers(below[start:], columns, missing_is_nan)
 
 
-def _top(sheet: Sheet) -> list[Row]:
+def _split(text: str, separator: str) -> tuple[list[Row], int]:
+    """The rows, up to the line of a quote that is left open. That line is 0 if there is none."""
+    lines, rows, done = io.StringIO(text).readlines(), [], 0
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    reader = parse(lines)
+    try:
+        for cells in reader:
+            if reader.line_num > done + 1:  # A stray quote would swallow the rows down to the next one.
+                next(parse(lines[done : reader.line_num], strict=True))
+            done = reader.line_num
+            if "".join(cells).strip():
+                rows.append(Row(done, [cell.strip() for cell in cells]))
+    except csv.Error:
+        return rows, done + 1
+    return rows, 0
+
+
+def _top(rows: list[Row]) -> list[Row]:
     """The rows that may be the heading: down to the first that has only numbers."""
-    ends = (i for i, row in enumerate(sheet.rows) if all(_number(cell) is not None for cell in row.cells[: row.width]))
-    return sheet.rows[: min(next(ends, _TOP), _TOP) + 1]
+    ends = (i for i, row in enumerate(rows[:_TOP]) if all(_number(cell) is not None for cell in row.cells[: row.width]))
+    return rows[: next(ends, _TOP) + 1]
 
 
 def _places(row: Row, name: str) -> list[int]:
@@ -220,6 +237,10 @@ def _places(row: Row, name: str) -> list[int]:
         if places := [column for column, cell in enumerate(row.cells) if cell and test(cell)]:
             return places
     return []
+
+
+def _count_names(row: Row, names: Sequence[str]) -> int:
+    return sum(bool(_places(row, name)) for name in names)
 
 
 def _count_numbers(rows: list[Row]) -> int:

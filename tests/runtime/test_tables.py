@@ -117,6 +117,7 @@ def test_what_is_skipped_below_the_heading_gets_a_warning(read, warnings, names,
     "text",
     [
         "T °C,time\n2.5,1\n400,-3\n",
+        'time;T °C;n\n1;2.5;a,1,2,3,4,5,6\n-3;400;"two\nlines"\n',
         'Title\nnote, TIME ,t °c,\n"a, b",1,2.5,\nc;d,-3,400\n',
         "who;time [s];T °C\nann;1;2,5\n;-3;400\n".encode("cp1252"),
         "Time\ttime\tT °C\tday\n7\t1\t2.5\t2024-05-01\n7\t-3\t400\n",
@@ -138,6 +139,8 @@ def test_columns_are_found_by_name(read, text):
         ("x,y\noops,2\n", 'line 2, column 1: "oops"'),
         ("x,y\n2020,1,200\n", "the row has 3 cells"),
         ("", "is empty"),
+        ('n,x,y\n"abc,1,2\nd,3,4\n"e",5,6\n', "line 2: .* quote left open"),
+        ('x,y,n\n1,2,a\n3,4,"b\n5,6,c\n', "line 3: .* quote left open"),
     ],
 )
 def test_a_column_that_cannot_be_read_is_named(read, text, message):

@@ -52,6 +52,12 @@ def test_fixed_point_tells_a_slow_way_to_zero_from_an_oscillation_beside_a_large
     assert "converge" in failure("print (fixed_point (fun _ (n, p) -> (n, 1.0 - p)) (1e30, 0.0) 0.1)").message
 
 
+@pytest.mark.slow
+def test_fixed_point_does_not_take_tiny_chaos_for_noise():
+    text = "print (fixed_point (fun a (n, z) -> (n, (z + a / z) / 2.0)) (1.0, 1.0) (-1e-30))"
+    assert "converge" in failure(text).message
+
+
 def test_fixed_point_has_no_gradient_at_a_point_that_repels():
     text = "let f = fixed_point (fun p z -> 2.0 * z - p) 1.0\nlet () = print (OPERATOR f 1.0)"
     assert output(text.replace("OPERATOR", "")) == "1.0"
