@@ -6,6 +6,7 @@ and each is bound once in a program. Their names are only stems for the printer.
 """
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from typing import Literal
 
 from attrs import field, frozen
 
@@ -36,6 +37,7 @@ class Const:
 _SCALAR_TYPES = {int: INT, float: FLOAT, bool: BOOL, str: STRING, type(None): UNIT}
 NOTHING = Const(None)
 Atom = Var | Const
+Lanes = Literal["", "exact", "loose"]
 
 
 @frozen(eq=False)
@@ -71,7 +73,7 @@ class Prim:
 
     name: str
     in_bounds: bool = field(default=False, eq=False, repr=False, kw_only=True)
-    purpose: str = field(default="", eq=False, repr=False, kw_only=True)
+    purpose: Literal["", "adjoint", "tape", "item"] = field(default="", eq=False, repr=False, kw_only=True)
 
 
 @frozen
@@ -151,12 +153,12 @@ class Loop:
     """
 
     step: int
-    lanes: str = field(default="", eq=False, repr=False, kw_only=True)
+    lanes: Lanes = field(default="", eq=False, repr=False, kw_only=True)
 
 
 @frozen
 class For(Loop):
-    """A loop with no state."""
+    """A loop with no state. Passes match `Loop`; this is for a plugin that expects only the two bounds."""
 
 
 @frozen
@@ -168,7 +170,7 @@ class While:
 class Generate:
     """A new array of the argument's size. The block gives the item for each index in turn."""
 
-    lanes: str = field(default="", eq=False, repr=False, kw_only=True)
+    lanes: Lanes = field(default="", eq=False, repr=False, kw_only=True)
 
 
 @frozen

@@ -9,6 +9,7 @@ import pytest
 from nablam.cli import main
 from nablam.driver import room
 
+os.environ["NABLAM_NO_CACHE"] = "1"  # Tests patch passes, which no key of the cache could notice.
 pytest.register_assert_rewrite("support")
 
 

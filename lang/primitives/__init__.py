@@ -12,6 +12,7 @@ _TABLE = {row.name: row for subject in _SUBJECTS for row in subject.ROWS}
 PRIMITIVES: Mapping[str, Primitive] = _TABLE
 
 COMPARISONS = frozenset(row.name for row in data.ROWS if row.signature == data.COMPARISON)
+NEGATED = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}  # On ints, which have no nan.
 CONTROL = frozenset({"shift", "reset"})
 EXCEPTIONS = frozenset({"raise", "_raise", "_fatal"})
 DERIVATIVES = frozenset({"jvp", "vjp", "derivatives", "_forward"})

@@ -124,18 +124,22 @@ class Boundary(FloatWalker):
         stock = tangents if tangents.type == FLOATS else self.stock(tangents)
         return self.beside(value, stock, mismatch, partial(self.prim, "#perturb"), "perturb")
 
-    def check_linear(self, name: str, rule: Run, x: Atom, y: Atom) -> Atom:
-        """Fail unless the rule of the primitive `name` is linear, as far as three runs of it show."""
+    def probe(self, shape: Atom, scale: Atom) -> Atom:
+        count = self.counter("count")
+        return self.map(shape, lambda _: self.use("probe", scale, count), "probe")
+
+    def check_linear(self, name: str, rule: Run, x: Atom, y: Atom, value: Atom, change: Atom, given: Atom) -> Atom:
+        """Fail unless the rule of the primitive `name` is linear. The last three are as for `is_linear`."""
 
         def result() -> Atom:
-            count = self.counter("count")
-            change = self.map(x if name == "custom_jvp" else y, lambda _: self.use("probe", run, count), "probe")
-            return self.flatten(rule(self.copy(x), self.copy(y), change))
+            probe = self.probe(x if name == "custom_jvp" else y, self.use("scale", run))
+            return self.flatten(rule(self.copy(x), self.copy(y), probe))
 
         run = Var("run", INT)
-        runs = self.emit(c.Generate(), [Const(3)], array_of(FLOATS), [self.build(result, [run])], "runs")
+        runs = self.emit(c.Generate(), [Const(2)], array_of(FLOATS), [self.build(result, [run])], "runs")
+        linear = self.call(self.linker.function("is_linear", NOWHERE), value, runs, change, given)
         refuse = partial(self.emit, c.Prim("derivative_error"), [Const(messages.NOT_LINEAR[name])], UNIT)
-        return self.branch(self.call(self.linker.function("is_linear", NOWHERE), runs), lambda: c.NOTHING, refuse)
+        return self.branch(linear, lambda: c.NOTHING, refuse)
 
 
 class _Expander(Boundary):

@@ -208,9 +208,10 @@ class _Copier(Boundary):
             # The rule may overwrite its arguments, which are still needed unless this is the last backward pass.
             given = (x, y) if self.mode == "vjp" else map(self.copy, (x, y))
             return self.apply(rule, *given, change, name="d_y" if forward else "d_x")
-        self.check_linear(name, partial(self.apply, rule), x, y)
         taken, mismatch = (x, messages.FORWARD_RULE) if forward else (y, messages.RULE)
         data = [Var("x", x.type), Var("y", y.type), Var("d_x" if forward else "d_y", taken.type)]
         closure = self.closure(self.around(rule, "linear", data, linear), *self.operand(rule)[1], x, y)
-        arguments = [closure, self.map(taken, lambda _: Const(1.0), "ones"), change]
-        return self.field(self.emit(c.Prim("vjp"), arguments, tuple_of([change.type, taken.type])), 1)
+        arguments = [closure, self.probe(taken, Const(1.0)), change]
+        value, result = self.unpack(self.emit(c.Prim("vjp"), arguments, tuple_of([change.type, taken.type])), 2)
+        self.check_linear(name, partial(self.apply, rule), x, y, *map(self.flatten, (value, change, result)))
+        return result

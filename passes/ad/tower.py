@@ -55,11 +55,14 @@ class _RuleWriter(Boundary):
 
     def checker(self, rule: Binding) -> Atom:
         def check(run: Run) -> Atom:
-            return self.check_linear(name, run, x, y) if name in messages.NOT_LINEAR else c.NOTHING
+            return self.check_linear(name, run, x, y, *arrays) if name in messages.NOT_LINEAR else c.NOTHING
 
         assert isinstance(rule.operator, c.Prim)
+        arrays = [Var(name, array_of(FLOAT)) for name in ("value", "change", "given")]
         name, x, y = rule.operator.name, Var("x", rule.arguments[-1].type), Var("y", rule.target.type)
-        return self.closure(self.around(rule.arguments[1], "check", [x, y], check), *self.operand(rule.arguments[1])[1])
+        return self.closure(
+            self.around(rule.arguments[1], "check", [x, y, *arrays], check), *self.operand(rule.arguments[1])[1]
+        )
 
     def checkpoint(self, binding: Binding) -> Atom:
         def checked(run: Run) -> Atom:

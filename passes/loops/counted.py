@@ -19,6 +19,7 @@ from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.effects import is_pure, never_returns
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
+from nablam.lang.primitives import NEGATED
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.tracing import is_traced
 from nablam.lang.types import INT, tuple_of
@@ -27,7 +28,6 @@ from nablam.passes.simplify.dead import drop_dead_code
 from nablam.passes.simplify.inline import inline_and_fold
 
 ENDLESS = 2**62  # Turns, which no run will see the end of.
-_NEGATED = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _SWAPPED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
@@ -75,7 +75,7 @@ def _recognise(function: Function, body: Block) -> _Counted | None:
     if not branch or branch.operator != c.If():
         return None
     test = next((binding for binding in body.bindings if binding.target is branch.arguments[0]), None)
-    if not test or not isinstance(test.operator, c.Prim) or test.operator.name not in _NEGATED:
+    if not test or not isinstance(test.operator, c.Prim) or test.operator.name not in NEGATED:
         return None
     side = int(function not in c.mentions(branch.blocks[0]))
     turn, ends = branch.blocks[side], list(_ends(branch.blocks[side]))
@@ -86,7 +86,7 @@ def _recognise(function: Function, body: Block) -> _Counted | None:
     changing = {parameter: values for parameter, values in passed.items() if set(values) != {parameter}}
     setup = [binding for binding in body.bindings[:-1] if binding is not test]
     fixed = all(is_pure(binding.operator) and changing.keys().isdisjoint(binding.arguments) for binding in setup)
-    relation, (counter, bound) = _NEGATED[test.operator.name] if side else test.operator.name, test.arguments
+    relation, (counter, bound) = NEGATED[test.operator.name] if side else test.operator.name, test.arguments
     if counter not in changing:
         relation, counter, bound = _SWAPPED[relation], bound, counter
     if not fixed or not isinstance(counter, Var) or counter not in changing or bound in changing:

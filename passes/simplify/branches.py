@@ -12,6 +12,7 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Var
 from nablam.lang.effects import is_pure, never_returns
+from nablam.lang.primitives import NEGATED
 from nablam.lang.records import field_taken
 from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type
 from nablam.passes.simplify.hoist import common_work
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from nablam.passes.simplify.inline import Inliner
 
 MOST_COMPARED = 24  # Bindings in an arm that may agree with the others.
-_OPPOSITE = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _TRUTH, _TAG, _FIELD = "truth", "tag", "field"
 
 
@@ -113,6 +113,6 @@ def _negated(inliner: "Inliner", test: Atom) -> Atom:
     match inliner.made.get(test):
         case Binding(operator=c.Prim("not"), arguments=[inner]):
             return inner
-        case Binding(operator=c.Prim(sign), arguments=[a, b]) if sign in _OPPOSITE and a.type != FLOAT:
-            return inliner.operation(c.Prim(_OPPOSITE[sign]), [a, b], BOOL)
+        case Binding(operator=c.Prim(sign), arguments=[a, b]) if sign in NEGATED and a.type != FLOAT:
+            return inliner.operation(c.Prim(NEGATED[sign]), [a, b], BOOL)
     return inliner.operation(c.Prim("not"), [test], BOOL)

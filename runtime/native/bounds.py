@@ -10,11 +10,11 @@ from typing import NamedTuple
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Const
 from nablam.lang.effects import reads, writes
+from nablam.lang.primitives import NEGATED
 from nablam.runtime.native.ownership import Ownership
 from nablam.runtime.native.sprawl import DEEPEST, Nesting
 
 LARGEST = 24  # Operations in a term. Shared sums would double one again and again.
-_NEGATED = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 class Pace(IntEnum):
@@ -92,7 +92,7 @@ class Hoisting:
             operands = [term for term in terms if term]
             if binding.operator == c.If() and binding.arguments[0] in self.tests:
                 name, limit = self.tests[binding.arguments[0]]
-                for branch, holds in zip(binding.blocks, (name, _NEGATED[name]), strict=True):
+                for branch, holds in zip(binding.blocks, (name, NEGATED[name]), strict=True):
                     if turns[0].size + turns[1].size < LARGEST:
                         self.visit(branch, _narrowed(turns, holds, limit))
             elif operands and operands == terms and isinstance(binding.operator, c.Prim | c.Field):
@@ -121,7 +121,7 @@ class Hoisting:
             case c.Prim("*"), [one] if one.pace is Pace.BY_ONE:
                 self.require("SMALL", b if one is a else a)
                 return Pace.BY_STRIDE
-            case c.Prim(name), [_] if name in _NEGATED and a.head is self.index:
+            case c.Prim(name), [_] if name in NEGATED and a.head is self.index:
                 self.tests[binding.target] = name, b
         return None
 

@@ -6,6 +6,7 @@ from math import inf
 
 from nablam.lang import messages
 from nablam.lang.diagnostics import Error, Span
+from nablam.lang.primitives.arithmetic import times
 from nablam.runtime.machine import Machine
 from nablam.runtime.reference.derivatives import copy, floats_of, map_floats, pairs, pull, refill, tangents
 from nablam.runtime.reference.series import Series
@@ -46,10 +47,11 @@ def custom(name: str, machine: Machine, arguments: Sequence[Value], depth: int, 
     def along(changes: list[Number]) -> list[Number]:
         if forward == isinstance(top, Dual):
             return linear(changes)
-        ones = [1.0] * len(floats_of(taken))
-        if not _is_linear(linear, len(ones)):
+        probe = [1.0 + 0.6180339887498949 * count % 1.0 for count in range(1, len(floats_of(taken)) + 1)]
+        value, transposed = pull(machine, linear, probe, changes, mismatch, span)
+        if not _is_linear(linear, probe, *[[real(v) for v in each] for each in (value, changes, transposed)]):
             raise Error("derivative", messages.NOT_LINEAR[name], span)
-        return floats_of(pull(machine, linear, ones, changes, mismatch, span)[1])
+        return floats_of(transposed)
 
     if isinstance(top, Dual):
         d_x = floats_of(tangents(x, call))
@@ -66,13 +68,19 @@ def custom(name: str, machine: Machine, arguments: Sequence[Value], depth: int, 
     return refill(y, taped)
 
 
-def _is_linear(rule: Linear, size: int) -> bool:
+def _is_linear(rule: Linear, probe: list[float], value: list[float], change: list[float], given: list[float]) -> bool:
     """The test that `passes/ad/floats.nab` describes."""
-    probe = [1.0 + 0.6180339887498949 * count % 1.0 for count in range(1, size + 1)]
-    first, *others = ([real(v) / scale for v in rule([scale * v for v in probe])] for scale in (1.0, 1024.0, -1024.0))
-    slack = 1e-5 * max(map(abs, first), default=0.0)
-    both = [pair for other in others for pair in zip(other, first, strict=True)]
-    return not any(abs(v - wanted) > 1e-3 * abs(wanted) + slack and abs(v) < inf for v, wanted in both)
+
+    def differ(gap: float, size: float, slack: float = 0.0) -> bool:
+        return 1e-3 * size + slack < abs(gap) < inf
+
+    slack = 1e-5 * min(1.0, max(map(abs, value), default=0.0))
+    for scale in (1024.0, -1024.0):
+        scaled = zip(rule([scale * v for v in probe]), value, strict=True)
+        if any(differ(real(v) / scale - wanted, abs(wanted), slack) for v, wanted in scaled):
+            return False
+    terms = [*map(times, change, value), *[-v * at for v, at in zip(given, probe, strict=True)]]
+    return not differ(sum(terms), sum(map(abs, terms)) + 1e-3 * sum(map(abs, change)))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function
-from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.graphs import components, is_cyclic, reaching
 from nablam.lang.types import FLOAT
 from nablam.passes.ad.pullback.layout import Layout
 from nablam.passes.analysis.flow import within
@@ -20,6 +20,7 @@ _LINEAR: Mapping[c.Operator, Sequence[int]] = {
     **{c.Prim(name): (0, 1) for name in ("+.", "-.", "*.", "times")},
     **{c.Prim(name): (0,) for name in ("~-.", "/.")},
 }
+_DEFER = c.Region("#defer")
 _SUMS = (c.Prim("+."), c.Prim("-."))
 
 
@@ -39,12 +40,15 @@ def early_functions(
     """The recursive functions that can run both passes, each with its calls of the others in its recursion.
 
     Their adjoints arrive before those of the code after them. That only changes the order of a sum, unless a cell
-    with an adjoint is overwritten in between.
+    with an adjoint is overwritten in between, or a rule runs, which might read anything.
     """
     graph, found = {f: c.mentions(body) for f, body in bodies.items()}, dict[Function, dict[Binding, Way]]()
+    deferring = reaching([f for f in bodies if any(b.operator == _DEFER for b in c.walk(bodies[f]))], graph)
     for group in components(graph):
+        if not is_cyclic(group, graph) or group[0] in deferring:
+            continue
         shared = within([shape for f in group for shape in layout.flow.parameters(f)])
-        if not is_cyclic(group, graph) or any(cell in layout.written and layout.changed(cell) for cell in shared):
+        if any(cell in layout.written and layout.changed(cell) for cell in shared):
             continue
         if all(f not in loops and layout.kinds(layout.flow.result(f)) == [f.result] == [FLOAT] for f in group):
             ways = {f: ways_out(bodies[f], group) for f in group}
@@ -94,6 +98,4 @@ def _way(rest: Block) -> Way | None:
 
 def _deferred(block: Block) -> list[Binding]:
     """What the backward pass is sure to run, once."""
-    return [
-        b for binding in block.bindings if binding.operator == c.Region("#defer") for b in binding.blocks[0].bindings
-    ]
+    return [b for binding in block.bindings if binding.operator == _DEFER for b in binding.blocks[0].bindings]

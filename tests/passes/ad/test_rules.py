@@ -11,6 +11,8 @@ NONLINEAR = {
     "clips the norm": "Array.map (fun d -> d / max 1.0 (norm dy / 10.0)) dy",
     "clips, and then centres": "let d = Array.map (min 1.0) dy in Array.map (fun v -> v - sum d / 2.0) d",
     "rounds": "Array.map floor dy",
+    "rounds finely": "Array.map (fun d -> floor (65536.0 * d) / 65536.0) dy",
+    "clips beside a large slope": "[|1e6 * dy.(0); max (-1.0) (min 1.0 dy.(1))|]",
     "forgets dy": "[|1.0; 1.0|]",
 }
 # Each of these is the identity, so the sum of the result has the slope 2.
