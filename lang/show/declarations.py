@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from attrs import evolve
 
@@ -23,6 +24,7 @@ from nablam.lang.types import (
 
 MANY_CAPTURES = 5  # From so many on, a closure is printed with their names.
 LONGEST_TUPLE_TYPE = 40  # Characters, beyond which it gets a name.
+LONGEST_FREQUENT = 26  # The same, for one that four signatures have.
 
 
 def as_printed(variants: Variants) -> Variants:
@@ -49,13 +51,20 @@ def is_written_as_record(variant: Variant) -> bool:
     return variant.is_record and variant.constructors[0].origin is NOWHERE
 
 
-def declarations(variants: Variants) -> list[s.Declaration]:
+def declarations(variants: Variants, aliases: Mapping[Type, s.TypeGroup]) -> list[s.Declaration]:
     """Each type after those that it mentions, and last the exceptions that are not built in."""
     exceptions = variants[EXN.name].constructors if EXN.name in variants else ()
     builtin = [(each.name, each.fields) for each in BUILTIN_EXCEPTIONS]
     is_open = [(each.name, each.fields) for each in exceptions[: len(builtin)]] == builtin
     given = {*BUILTIN_VARIANTS, *[EXN.name] * is_open}
     graph = {name: variant.mentions() for name, variant in variants.items() if name not in given}
+    # An alias of built-in types alone can come first, and then serves the constructors too.
+    early = {
+        type_: Type(group.definitions[0].name)
+        for type_, group in aliases.items()
+        if graph.keys().isdisjoint(names_in([type_]))
+    }
+    variants = {name: variant.map_fields(partial(abbreviated, aliases=early)) for name, variant in variants.items()}
     groups = [
         s.TypeGroup(
             tuple(
@@ -66,30 +75,38 @@ def declarations(variants: Variants) -> list[s.Declaration]:
         for component in components(graph)
     ]
     own = exceptions[len(builtin) :] if is_open else ()
-    return [*groups, *[s.Exceptions(own)] * bool(own)]
+    late = [group for type_, group in aliases.items() if type_ not in early]
+    return [*map(aliases.__getitem__, early), *groups, *late, *[s.Exceptions(own)] * bool(own)]
 
 
 def aliases_for(lets: Sequence[s.Let], variants: Variants) -> dict[Type, s.TypeGroup]:
-    """A name for each long tuple type that several signatures have, after what its values are mostly called."""
-    stems: dict[Type, Counter[str]] = {}
+    """A name for each long tuple type that several signatures have."""
+    called: dict[Type, Counter[str]] = {}
     spans: dict[Type, list[Span]] = {}
-    for node in s.descendants(*lets):
-        if isinstance(node, s.Name) and node.type.name == "*" and node.binder and _is_telling(node.binder.name):
-            stems.setdefault(node.type, Counter())[node.binder.name.removesuffix("_now")] += 1
-        elif isinstance(node, s.Binding) and isinstance(node.value, s.Lambda):
-            for part in _tuples_in(node.value.type):
-                spans.setdefault(part, []).append(node.span)
+    for binding in [node for node in s.descendants(*lets) if isinstance(node, s.Binding)]:
+        if isinstance(function := binding.value, s.Lambda):
+            for part in _tuples_in(function.type):
+                spans.setdefault(part, []).append(binding.span)
+            for parameter in function.parameters:
+                if isinstance(parameter, s.Name) and parameter.type.name == "*":
+                    called.setdefault(parameter.type, Counter())[parameter.name] += 1
     names, aliases, short = Names({*RESERVED, *variants, *BUILTIN_ARITIES}), {}, dict[Type, Type]()
     for type_ in sorted(spans, key=lambda type_: len(names_in([type_]))):
-        written = abbreviated(type_, short)
-        if (
-            type_ in stems
-            and len(str(written)) > (LONGEST_TUPLE_TYPE if len(spans[type_]) < 5 else 26)
-            and len(spans[type_]) > 1
-        ):
-            short[type_] = Type(names.fresh(plain(stems[type_].most_common(1)[0][0])))
+        written, count = abbreviated(type_, short), len(spans[type_])
+        is_long = len(str(written)) > (LONGEST_TUPLE_TYPE if count < 4 else LONGEST_FREQUENT)
+        if count > 1 and is_long and (stem := _alias(type_, called.get(type_, Counter()))):
+            short[type_] = Type(names.fresh(stem))
             aliases[type_] = s.TypeGroup((s.TypeDefinition(short[type_].name, (), written),), span=spans[type_][0])
     return aliases
+
+
+def _alias(type_: Type, called: Counter[str]) -> str:
+    """What most parameters of the type are called. Nested duals have all kinds of names, and so are counted."""
+    for name, count in Counter({name: count for name, count in called.items() if len(name) > 2}).most_common(1):
+        if 2 * count >= called.total() and name not in ("pair", "tuple", "total"):
+            return plain(name)
+    leaves = [name for name in names_in([type_]) if name != "*"]
+    return f"float{len(leaves)}" if set(leaves) == {"float"} else ""
 
 
 def abbreviated(type_: Type, aliases: Mapping[Type, Type]) -> Type:
@@ -102,7 +119,3 @@ def _tuples_in(type_: Type) -> Iterator[Type]:
     while pending:
         pending += (type_ := pending.pop()).arguments
         yield from [type_] * (type_.name == "*")
-
-
-def _is_telling(name: str) -> bool:
-    return len(name) > 2 and name not in ("pair", "tuple", "first", "second") and not name.startswith("d_")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from nablam.lang.core import Function, Program
+from nablam.lang.core import Function, Program, Var
 from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.graphs import components
 from nablam.lang.infer.typed import Typed
@@ -21,6 +21,8 @@ from nablam.lang.show.resugar import resugar
 from nablam.lang.types import UNIT, Type, Variants, holding, uncurry
 
 Stage = Typed | s.Tree | Program
+
+LONGEST_RUN = 12  # Steps at the top level.
 
 LIBRARY_HEADING, PROGRAM_HEADING = "(* -- library and derived code -- *)", "(* -- the program -- *)"
 
@@ -78,11 +80,11 @@ def sections(program: Stage, flat: bool = False) -> list[Section]:
         functions, active = {}, set()
         tree, origins = program, {variable: variable.name for variable in s.defined(*program.main.statements)}
     result = [] if isinstance(tree.main.result, s.Literal) else [tree.main.result]
-    own = [_as_let(statement) for statement in [*tree.main.statements, *result]]
+    own = [_as_let(statement) for statement in _gathered([*tree.main.statements, *result], functions)]
     library = _by_name(tree.library)
     aliases, namer = aliases_for([*library, *own], tree.variants), Namer(s.defined(*own, *library), origins, active)
-    found = [Section(item, _lines(item)) for item in [*declarations(tree.variants), *aliases.values()]]
     short = {type_: Type(group.definitions[0].name) for type_, group in aliases.items()}
+    found = [Section(item, _lines(item)) for item in declarations(tree.variants, aliases)]
     for position, let in enumerate(_annotated([*library, *own], tree.variants, short)):
         item = s.map_children(let, namer.top_level)
         made_from = frozenset(origins[variable] for variable in s.defined(let) if origins.get(variable))
@@ -102,6 +104,22 @@ def _by_name(lets: Sequence[s.Let]) -> list[s.Let]:
     ordered = sorted(lets, key=lambda let: [variable.name.lower() for variable in s.defined(let)])
     graph = {let: [owners[variable] for variable in s.binders(let) if variable in owners] for let in ordered}
     return [let for (let,) in components(graph)]
+
+
+def _gathered(statements: Sequence[s.Statement], functions: Mapping[Var, Function]) -> Sequence[s.Statement]:
+    """`anf` spreads the user's `let () = …` over the top level. A long run of such steps is one block again."""
+    last_function = max(
+        [at for at, each in enumerate(statements) if not functions.keys().isdisjoint(s.defined(each))], default=-1
+    )
+    start = next((at for at, each in enumerate(statements) if at > last_function and not isinstance(each, s.Let)), None)
+    if (
+        not functions
+        or start is None
+        or len(statements) - start < LONGEST_RUN
+        or isinstance(end := statements[-1], s.Let)
+    ):
+        return statements
+    return [*statements[:start], s.Block(tuple(statements[start:-1]), end, type=end.type, span=statements[start].span)]
 
 
 def _as_let(statement: s.Statement) -> s.Let:

@@ -49,8 +49,12 @@ def _kind(binding: Binding) -> Kind:
             return Kind.FAILS if row.effect is Effect.FAILS else Kind.WRITES if row.writes else Kind.ANYTHING
         case c.MakeTuple() | c.MakeArray() | c.Field() | c.Construct() | c.Closure():
             return Kind.QUIET
-        case c.If() | c.Match() if not any(block.bindings for block in binding.blocks):
-            return Kind.QUIET
+        case c.If() | c.Match() | c.Loop() | c.Generate() if not any(
+            each.blocks for block in binding.blocks for each in block.bindings
+        ):
+            kinds = {_kind(each) for block in binding.blocks for each in block.bindings}
+            kinds |= {Kind.FAILS} if isinstance(binding.operator, c.Generate) else set()
+            return next(kind for kind in Kind if all(_PASSES[kind] <= _PASSES[other] for other in kinds))
     return Kind.ANYTHING
 
 
@@ -77,7 +81,7 @@ def in_reading_order(bindings: Sequence[Binding], may_move: Callable[[Binding], 
 
 
 def unshared(body: Block) -> Block:
-    """What is used twice and is hardly longer than a name is written twice: an array's length, or `a.(i)`."""
+    """What is used twice and is hardly longer than a name is written twice: an array's length, `n - 1` or `a.(i)`."""
     uses, lengths = Counter(c.uses(body)), dict[Atom, Binding]()
 
     def in_block(block: Block) -> Block:
@@ -94,7 +98,7 @@ def unshared(body: Block) -> Block:
             return bindings[-1].target if source else atom
 
         for binding in block.bindings:
-            if binding.operator == c.Prim("Array.length") and is_short(binding):
+            if _is_size(binding) and is_short(binding) and lengths.keys().isdisjoint(binding.arguments):
                 lengths[binding.target] = binding
                 continue
             arguments = tuple(map(copy, binding.arguments))
@@ -110,9 +114,20 @@ def unshared(body: Block) -> Block:
 
     def is_short(binding: Binding) -> bool:
         simple = all(isinstance(a, c.Const) or a.name or (uses[a] > 1 and a not in lengths) for a in binding.arguments)
-        return simple and not binding.target.name and uses[binding.target] == 2
+        return (
+            simple
+            and len(binding.target.name) <= (binding.operator == c.Prim("Array.length"))
+            and uses[binding.target] == 2
+        )
 
     return in_block(body)
+
+
+def _is_size(binding: Binding) -> bool:
+    match binding.operator, binding.arguments:
+        case (c.Prim("Array.length"), _) | (c.Prim("-"), (_, c.Const(1))):
+            return True
+    return False
 
 
 def _fields_together(bindings: Sequence[Binding]) -> list[Binding]:

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import assert_never, cast
 
 from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.effects import allocates
+from nablam.lang.effects import allocates, reads
 from nablam.lang.graphs import components, is_cyclic, reaching
 from nablam.lang.nouns import LONGEST_PREFIX, noun, of_type
 from nablam.lang.parse import syntax as s
@@ -20,7 +20,7 @@ from nablam.lang.show.order import in_reading_order, unshared
 from nablam.lang.types import CONS, NIL, UNIT, Type
 
 MOST_FOLDED = 12  # Operations in one expression.
-LARGEST_BRANCH = 4  # Operations in the arms of an `if` that may stand inside an expression.
+LARGEST_BRANCH = 6  # Operations in an `if` or a comprehension that may stand inside an expression.
 LARGEST_CONSTANT = 4  # Scalars in a constant that is written out at each use.
 
 _OVERLOADED = {row.on_floats: row.name for row in PRIMITIVES.values() if row.on_floats}
@@ -65,6 +65,12 @@ class _Writer:
         self.sizes: dict[c.Atom, int] = {}  # Of the constants.
         self.stems: dict[c.Atom, str] = {}  # For a temporary, in case it needs a name.
         self.bodies = program.functions
+        self.results = {
+            b.tail
+            for each in c.walk(*program.bodies)
+            for b in each.blocks
+            if b.tail and b.tail.operator == c.MakeTuple()
+        }
         self.users = {argument: binding for binding in c.walk(*program.bodies) for argument in binding.arguments}
         self.opened: dict[c.Atom, s.Term] = {}  # What is only taken apart is bound by a pattern, and has no name.
 
@@ -134,11 +140,16 @@ class _Writer:
             ]
             bindings = in_reading_order(bindings, self.may_fold)
         for binding in bindings:
-            stem = self.stems.get(binding.target) or self.label_taken(binding) or noun(binding, self.word)
-            self.stems[binding.target] = stem
+            stem = self.label_taken(binding) or noun(binding, self.word)
+            if binding.target not in self.stems or reads(binding.operator):
+                self.stems[binding.target] = stem
         for position, binding in enumerate(bindings):
             operator = binding.operator
-            weight = 0 if isinstance(operator, c.Construct) else 1 + LARGEST_BRANCH * (operator == c.If())
+            weight = (
+                0
+                if isinstance(operator, c.Construct)
+                else 1 + (c.size(*binding.blocks) if self.may_fold(binding) else 0)
+            )
             for argument in reversed([self.aliases.get(argument, argument) for argument in binding.arguments]):
                 if waiting and waiting[-1][0].target is argument and weight + waiting[-1][2] <= MOST_FOLDED:
                     _, self.folded[argument], more = waiting.pop()
@@ -172,15 +183,17 @@ class _Writer:
         """Whether it is a temporary with one use, and small enough to stand there."""
         if self.has_name(binding) or self.uses[binding.target] != 1 or isinstance(binding.operator, c.Field):
             return False
-        inner = [each for block in binding.blocks for each in block.bindings]
-        plain = len(inner) <= LARGEST_BRANCH and all(not each.blocks and self.may_fold(each) for each in inner)
-        return not binding.blocks or bool(self.label_taken(binding)) or (binding.operator == c.If() and plain)
+        if not binding.blocks or self.label_taken(binding):
+            return True
+        inner = list(islice(c.walk(*binding.blocks), LARGEST_BRANCH + 1))
+        plain = len(inner) <= LARGEST_BRANCH and all(map(self.may_fold, inner))
+        return plain and isinstance(binding.operator, c.If | c.Generate)
 
     def has_name(self, binding: c.Binding) -> bool:
-        """One term of a sum of adjoints, or an adjoint's new cell, is as clear without its name."""
+        """An adjoint is as clear without its name if it is new, a term of a sum, or part of what a block gives."""
         name, user = binding.target.name, self.users.get(binding.target)
         if name.startswith("d_") and user:
-            return not (user.operator == c.Prim("+.") or allocates(binding.operator))
+            return not (user.operator == c.Prim("+.") or allocates(binding.operator) or user in self.results)
         return bool(name)
 
     def is_constant(self, binding: c.Binding) -> bool:
@@ -248,23 +261,19 @@ class _Writer:
         return self.construct(whole.type, 0, list(map(self.pattern, fields, self.captures(whole.type, 0))))
 
     def open_up(self, parameters: Sequence[c.Var], bindings: Sequence[c.Binding]) -> list[c.Binding]:
-        """The bindings without those that take apart a parameter or temporary that has no other use."""
+        """The bindings without those that take apart a variable that has no other use."""
         local: list[c.Var] = [*parameters]
-        parts = {*parameters}
         takers: dict[c.Atom, list[c.Binding]] = {}
         for binding in bindings:
             if isinstance(binding.operator, c.Field) or self.only_unpacks(binding):
                 takers.setdefault(binding.arguments[0], []).append(binding)
-                local += (taken := binding.blocks[0].parameters if binding.blocks else [binding.target])
-                parts.update(taken)
+                local += binding.blocks[0].parameters if binding.blocks else [binding.target]
             elif binding.arguments or binding.blocks:
                 local.append(binding.target)
         dropped: set[c.Binding] = set()
         for whole in reversed(local):  # The parts of a part come first.
             taking = takers.get(whole, [])
-            # A name is given up only for names of its parts.
-            told = whole in parts or not whole.name or all(binding.target.name for binding in taking)
-            if taking and told and len({binding.operator for binding in taking}) == self.uses[whole]:
+            if taking and len({binding.operator for binding in taking}) == self.uses[whole]:
                 fields = {b.operator.index: b.target for b in taking if isinstance(b.operator, c.Field)}
                 pattern = self.tuple_pattern(whole, fields, True) if fields else self.constructor_pattern(taking[0])
                 self.opened[whole] = evolve(pattern, type=whole.type)

@@ -18,14 +18,14 @@ MOST_ROUNDS = 4
 
 def simplify(program: Program, kept: str = "", trap_nan: bool = False) -> Program:
     """The functions that are called `kept`, or were made from one that is, stay functions."""
-    program = unbox(program)
+    program = unbox(program, is_final := BARRIERS.isdisjoint(primitives_in(*program.bodies)))
     for _ in range(MOST_ROUNDS):
         before = size(*program.bodies)
         program = drop_dead_code(inline_and_fold(program, kept=kept), kept)
         if abs(before - size(*program.bodies)) <= before // 20:
             break
-    if not BARRIERS.isdisjoint(primitives_in(*program.bodies)):
+    if not (is_final or BARRIERS.isdisjoint(primitives_in(*program.bodies))):
         return program
     if (merged := merge_copies(outline_messages(program), trap_nan, kept)) is not program:
-        program = drop_dead_code(inline_and_fold(unbox(merged), kept=kept), kept)
+        program = drop_dead_code(inline_and_fold(unbox(merged, True), kept=kept), kept)
     return program

@@ -1,13 +1,19 @@
-"""Hoisting: what both arms of an `if` compute is computed before it, and sharing then removes it from the arms.
+"""Hoisting: what is computed before a branch or a loop, so that sharing then removes it from inside.
 
 if c then 1.0 - exp x else exp x    becomes    let e = exp x in if c then 1.0 - e else e
 """
 
 from collections.abc import Hashable, Iterator
 
-from nablam.lang.core import Atom, Binding, Block
+from nablam.lang.core import Atom, Binding, Block, Prim
 from nablam.lang.effects import is_pure
 from nablam.passes.simplify.share import identity
+
+
+def fixed_lengths(turn: Block) -> list[Binding]:
+    """The lengths that a loop takes of arrays from outside it. A check in the loop then speaks of the outer size."""
+    own = {*turn.parameters, *[binding.target for binding in turn.bindings]}
+    return [b for b in turn.bindings if b.operator == Prim("Array.length") and b.arguments[0] not in own]
 
 
 def common_work(then: Block, otherwise: Block) -> list[Binding]:

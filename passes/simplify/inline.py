@@ -25,7 +25,8 @@ from nablam.passes.simplify import branches
 from nablam.passes.simplify.calls import Calls
 from nablam.passes.simplify.dead import sweep
 from nablam.passes.simplify.fold import Cheaper, Folder
-from nablam.passes.simplify.messages import is_message
+from nablam.passes.simplify.hoist import fixed_lengths
+from nablam.passes.simplify.messages import message_functions
 from nablam.passes.simplify.ranges import Ranges
 from nablam.passes.simplify.rename import local_names, renamed
 from nablam.passes.simplify.share import Available, Memory
@@ -38,7 +39,7 @@ def inline_and_fold(program: Program, nameless: Collection[Function] = (), kept:
     """The `nameless` functions are inlined at their only call whatever their size. Those called `kept` never are."""
     graph, calls = c.call_graph(program.functions), Counter(c.mentions(*program.bodies))
     closed_over = {b.operator.function for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
-    staying = {function for function in graph if is_message(function) or is_traced(function, kept)}
+    staying = message_functions(program) | {function for function in graph if is_traced(function, kept)}
     called_once = {
         function: body
         for function, body in program.functions.items()
@@ -93,12 +94,15 @@ class Inliner(Rewriter):
         self.names: dict[Var, str] = {}  # For a variable of a block that is being inlined, the name of its copy.
         self.stand_ins: dict[Var, str] = {}  # For a new temporary, the name of the variable that it stands in for.
         self.borrowed: set[Var] = set()  # The variables of library code, whose names are not worth handing on.
+        self.hints: dict[Var, str] = {}  # Unless they tell of an argument, and the temporary needs a name anyway.
         self.origins: dict[Function, str] = {}
         self.taken_in = ""  # The origin of the first function of the user's that the current one has inlined.
 
     def simplified(self, body: Block) -> Block:
-        self.stand_ins, self.taken_in = {}, ""
-        return renamed(self.block(body), self.stand_ins)
+        self.stand_ins, self.hints, self.taken_in = {}, {}, ""
+        made = self.block(body)
+        uses = Counter(c.uses(sweep(made, lambda binding: is_pure(binding.operator))) if self.hints else ())
+        return renamed(made, {each: name for each, name in self.hints.items() if uses[each] > 1} | self.stand_ins)
 
     def tidy(self, body: Block) -> Block:
         """One function simplified, for a pass that is in the middle of its own work."""
@@ -148,12 +152,16 @@ class Inliner(Rewriter):
                 first, _, *states = arguments
                 return self.splice(binding.blocks[0], [first, *states], name) if turns == 1 else self.pack(states)
             case c.Loop() | c.Generate():
+                self.inline(Block((), tuple(fixed_lengths(binding.blocks[0])), NOTHING), ())
                 turn = self.apart(binding.blocks[0], partial(self.learn_index, operator, arguments))
                 return self.operation(operator, arguments, type_, name, [turn])
         blocks = [self.apart(block, lambda parameters: None) for block in binding.blocks]
         result = self.operation(operator, arguments, type_, name, blocks)
-        if name and isinstance(result, Var) and not result.name and binding.target not in self.borrowed:
-            self.stand_ins.setdefault(result, name)
+        if name and isinstance(result, Var) and not result.name:
+            if binding.target not in self.borrowed:
+                self.stand_ins.setdefault(result, name)
+            elif "_" in name and name != binding.target.name:
+                self.hints.setdefault(result, name)
         return result
 
     def apart(self, block: Block, learn: Callable[[Sequence[Var]], None]) -> Block:

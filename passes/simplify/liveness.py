@@ -8,9 +8,13 @@ from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.primitives import PRIMITIVES, Effect
 from nablam.lang.tracing import is_traced
-from nablam.lang.types import UNIT
+from nablam.lang.types import UNIT, Variant
 
 MODEST_SIZE = 2**16  # An array of this size, or of another's, is taken to fit in memory.
+
+
+def is_of_closures(variant: Variant) -> bool:
+    return any(constructor.origin is not NOWHERE for constructor in variant.constructors)
 
 
 def may_fail(binding: Binding, made: Mapping[Atom, Binding]) -> bool:
@@ -26,6 +30,18 @@ def may_fail(binding: Binding, made: Mapping[Atom, Binding]) -> bool:
             return size not in made or made[size].operator != c.Prim("Array.length")
         case c.Prim(name), _:
             return PRIMITIVES[name].effect >= Effect.FAILS and name != ":="
+    return False
+
+
+def _descends(function: Function, program: Program) -> bool:
+    """Whether it recurses only on a part of one parameter, and so ends."""
+    body = program.functions[function]
+    calls = [binding for binding in c.walk(body) if binding.operator == c.Call(function)]
+    for position, parameter in enumerate(body.parameters):
+        matches = [b for b in c.walk(body) if isinstance(b.operator, c.Match) and b.arguments[0] is parameter]
+        parts = {part for match in matches for block in match.blocks for part in block.parameters}
+        if parts and all(call.arguments[position] in parts for call in calls):
+            return True
     return False
 
 
@@ -52,7 +68,12 @@ def _essential(program: Program, made: Mapping[Atom, Binding], watched: Sequence
 
     graph = c.call_graph(program.functions)
     for component in components(graph):
-        impure.update(component if is_cyclic(component, graph) else ())
+        ends = not is_cyclic(component, graph) or (len(component) == 1 and _descends(component[0], program))
+        impure.update(() if ends else component)
+        if is_cyclic(component, graph) and any(
+            must_run(binding) for binding in c.walk(program.functions[component[0]])
+        ):
+            impure.update(component)
         impure.update([function for function in component if scan(program.functions[function])])
     scan(program.main)
     return found
@@ -67,6 +88,7 @@ class Liveness:
 
     def __init__(self, program: Program, kept: str) -> None:
         self.program = program
+        self.closures = {name for name, variant in program.variants.items() if is_of_closures(variant)}
         self.live: set[Hashable] = set()
         self.waiting: dict[Hashable, list[Hashable]] = {}
         self.made: dict[Atom, Binding] = {binding.target: binding for binding in c.walk(*program.bodies)}
@@ -97,7 +119,7 @@ class Liveness:
         (self.pending if given in self.live else self.waiting.setdefault(given, [])).append(node)
 
     def is_closure(self, name: str, tag: int | None) -> bool:
-        return tag is not None and self.program.variants[name].constructors[tag].origin is not NOWHERE
+        return tag is not None and name in self.closures
 
     def visit(self, binding: Binding) -> None:
         target, arguments = binding.target, binding.arguments

@@ -10,12 +10,12 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
-from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.graphs import components, reaching
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.tracing import is_traced
 from nablam.lang.types import FLOAT, Type, Variant, substitute
-from nablam.passes.simplify.liveness import may_fail
+from nablam.passes.simplify.links import skip_idle_links
+from nablam.passes.simplify.liveness import is_of_closures, may_fail
 from nablam.passes.simplify.rename import renamed
 from nablam.passes.simplify.same import fingerprint
 from nablam.passes.simplify.unbox import Substituter
@@ -26,7 +26,7 @@ MOST_ROUNDS = 4
 def merge_copies(program: Program, trap_nan: bool, kept: str) -> Program:
     """With `trap_nan`, every operation on floats can fail. The functions called `kept` stay apart."""
     for _ in range(MOST_ROUNDS):
-        before = program
+        before, program = program, skip_idle_links(program)
         program = _merge_types(_merge_constructors(program, _placed(program, trap_nan)))
         program = _merge_functions(program, _placed(program, trap_nan), kept)
         if program is before:
@@ -53,9 +53,7 @@ def _merge_functions(program: Program, has_place: Callable[[Binding], bool], kep
     copies: dict[Function, list[Function]] = {}
     for group in components(c.call_graph(program.functions)):
         callees.update({function: position for position, function in enumerate(group)})
-        key = [
-            (fingerprint(program.functions[f], has_place, callees), f.origin, is_traced(f, kept) and f) for f in group
-        ]
+        key = [(fingerprint(program.functions[f], has_place, callees), is_traced(f, kept) and f) for f in group]
         for function, first in zip(group, firsts.setdefault(tuple(key), group), strict=True):
             callees[function] = first
             copies.setdefault(first, []).append(function)
@@ -66,13 +64,9 @@ def _merge_functions(program: Program, has_place: Callable[[Binding], bool], kep
     return Program(program.variants, functions, renamed(program.main, {}, merged)) if merged else program
 
 
-def _is_of_closures(variant: Variant) -> bool:
-    return any(constructor.origin is not NOWHERE for constructor in variant.constructors)
-
-
 def _merge_constructors(program: Program, has_place: Callable[[Binding], bool]) -> Program:
     """Closures are the same if every match does the same with them. One that is never made goes."""
-    arms: dict[str, dict[int, list[Hashable]]] = {n: {} for n, v in program.variants.items() if _is_of_closures(v)}
+    arms: dict[str, dict[int, list[Hashable]]] = {n: {} for n, v in program.variants.items() if is_of_closures(v)}
     bindings = list(c.walk(*program.bodies)) if arms else []
     for binding in bindings:
         if isinstance(binding.operator, c.Construct) and binding.target.type.name in arms:
@@ -122,7 +116,7 @@ def _merge_types(program: Program) -> Program:
         if not (others or variant.parameters):
             own = merged | {name: Type("itself")}
             fields = variant.map_fields(lambda field: substitute(field, own))  # noqa: B023 - called at once
-            stem = "" if _is_of_closures(variant) else name.rstrip("_0123456789")
+            stem = "" if is_of_closures(variant) else name.rstrip("_0123456789")
             key = [(each.name, each.fields, each.origin[:3], stem and each.labels) for each in fields.constructors]
             if (first := firsts.setdefault((stem, *key), name)) != name:
                 merged[name] = Type(first)

@@ -1,6 +1,6 @@
 """Messages: the text of an error is put together in a function of its own, out of the way of the code that fails.
 
-failwith ("no key " ^ key ^ " in " ^ name)    becomes    failwith (no_key_message key name)
+failwith ("no key " ^ key ^ " in " ^ name)    becomes    failwith (no_key key name)
 """
 
 import re
@@ -15,12 +15,18 @@ from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import STRING, UNIT
 
 LONGEST_TEXT = 40
-_SUFFIX = "_message"
-_IDLE_WORDS = ("a", "an", "and", "for", "has", "in", "is", "its", "of", "s", "the", "their", "this", "two")
+_IDLE_WORDS = ("a", "an", "and", "for", "has", "in", "is", "out", "its", "of", "s", "the", "their", "this", "two")
 
 
-def is_message(function: Function) -> bool:
-    return function.from_library and function.name.endswith(_SUFFIX)
+def message_functions(program: Program) -> set[Function]:
+    """The library functions whose every result is the text of an error. They are not to be inlined."""
+    bindings = list(c.walk(*program.bodies))
+    texts = {binding.arguments[0] for binding in bindings if never_returns(binding.operator)}
+    calls = [
+        (binding.operator.function, binding.target) for binding in bindings if isinstance(binding.operator, c.Call)
+    ]
+    found = {function for function, text in calls if text in texts and function.from_library and text.type == STRING}
+    return found - {function for function, text in calls if text not in texts} if found else found
 
 
 def outline_messages(program: Program) -> Program:
@@ -69,4 +75,4 @@ def _name(text: Atom, steps: list[Binding]) -> str:
         if isinstance(atom, Const)
     ]
     words = [word for word in re.findall("[a-z]+", " ".join(texts).lower()) if word not in _IDLE_WORDS]
-    return "_".join(words[:2] or ["error"]) + _SUFFIX
+    return "_".join([*words, "error", "text"][:2])

@@ -12,21 +12,16 @@ LONGEST_NAME = 24
 def local_names(body: Block, arguments: Sequence[str]) -> dict[Var, str]:
     """Library code is named in its own terms, which say little to the reader of the code that it lands in.
 
-    So where `a` is given `total`, `d_a` becomes `d_total`. Any other value that is used once needs no name.
+    So where `a` is given `total`, `d_a` becomes `d_total`. A value that is used once needs no name.
     """
     given = {parameter.name: word for parameter, word in zip(body.parameters, arguments, strict=True)}
     uses, names = Counter(c.uses(body)), {}
     for binding in c.walk(body):
-        target = binding.target
-        words = [given.get(word, word) for word in target.name.split("_")]
-        if target.name and not given.keys().isdisjoint(target.name.split("_")):
-            names[target] = "_".join(words) if all(words) and len("_".join(words)) <= LONGEST_NAME else ""
-        elif binding.blocks or isinstance(binding.operator, c.Field):
-            names[target] = target.name
-        elif uses[target] <= (2 if binding.operator == c.Prim("Array.length") else 1):
-            names[target] = ""
-        else:
-            names[target] = target.name
+        words = [given.get(word, word) for word in binding.target.name.split("_")]
+        name = "_".join(words).replace("_value_value", "_value")
+        few = uses[binding.target] <= (2 if binding.operator == c.Prim("Array.length") else 1)
+        needless = few and not (binding.blocks or isinstance(binding.operator, c.Field))
+        names[binding.target] = "" if needless or not all(words) or len(name) > LONGEST_NAME else name
     return names
 
 

@@ -6,7 +6,7 @@ sin x + sin x    becomes    let sin_x = sin x in sin_x + sin_x
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from nablam.lang.core import Atom, Binding, Const, Operator
+from nablam.lang.core import Atom, Binding, Const, Operator, Prim
 from nablam.lang.effects import allocates, reads
 
 
@@ -44,6 +44,8 @@ class Memory:
             self.available.add(self.era, binding.arguments, binding.target)
         elif not allocates(binding.operator):
             self.forget()
+            if isinstance(store := binding.operator, Prim) and store.name in (":=", ".()<-") and not store.purpose:
+                self.available.add(self.era, binding.arguments[:-1], binding.arguments[-1])
 
     def forget(self) -> None:
         self.era += 1

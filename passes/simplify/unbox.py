@@ -8,15 +8,16 @@ from attrs import evolve
 from nablam.lang.core import Atom, Binding, Construct, Match, Program
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.show.declarations import is_written_as_record
+from nablam.lang.show.declarations import MANY_CAPTURES, is_written_as_record
 from nablam.lang.types import Type, Variant, names_in, substitute, tuple_of
 
 # A name stands for a type of any size. Without a limit, a chain of closures would unfold into a huge tuple type.
 LARGEST_UNBOXED = 64
 
 
-def unbox(program: Program) -> Program:
-    single = {name: variant.mentions() for name, variant in program.variants.items() if _may_go(variant)}
+def unbox(program: Program, is_final: bool) -> Program:
+    """In the last stage, a closure that captures much stays too."""
+    single = {name: variant.mentions() for name, variant in program.variants.items() if _may_go(variant, is_final)}
     unboxed: dict[str, Type] = {}
     for component in components(single):
         if not is_cyclic(component, single):
@@ -26,8 +27,10 @@ def unbox(program: Program) -> Program:
     return _Unboxer(unboxed).run(program)
 
 
-def _may_go(variant: Variant) -> bool:
-    return len(variant.constructors) == 1 and not is_written_as_record(variant)
+def _may_go(variant: Variant, is_final: bool) -> bool:
+    if len(variant.constructors) != 1 or is_written_as_record(variant):
+        return False
+    return not (is_final and len(variant.constructors[0].labels) >= MANY_CAPTURES)
 
 
 class Substituter(Rewriter):

@@ -38,3 +38,17 @@ def test_the_library_comes_before_the_program(stage):
     text = dump("let double xs = List.rev_append xs xs ;; print (double [1])", stage)
     landmarks = ["library and derived code", "let rec list_rev_append", "-- the program --", "let double"]
     assert sorted(landmarks, key=text.index) == landmarks
+
+
+@pytest.mark.parametrize(
+    ("body", "printed"),
+    [
+        ("let v = a.(0) in a.(0) <- 5.0; v + a.(0)", "6.0"),
+        ("(fun v -> let w = v + 1.0 in a.(0) <- 5.0; w * v) a.(0)", "2.0"),
+        ("(fun v w -> w - v) (a.(0) <- 3.0; a.(0)) (a.(0) <- 4.0; a.(0))", "1.0"),
+        ("(fun v -> for i = 0 to 0 + Array.length a - 1 do a.(i) <- 7.0 done; -v) a.(0)", "-1.0"),
+    ],
+)
+def test_a_temporary_does_not_move_past_what_could_tell(body, printed):
+    text = f"let a = Array.make (Array.length Sys.argv) 1.0 let () = print ({body})"
+    assert output(dump(text), "mono") == printed

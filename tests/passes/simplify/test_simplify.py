@@ -157,3 +157,12 @@ def test_inlined_code_keeps_the_calls_that_led_to_it():
 def test_a_record_reaches_the_last_stage():
     text = "type p = {w : float; b : float} let rec f k p = if k = 0 then [p] else p :: f (k - 1) {p with w = p.b}\n"
     assert "type p = {w : float; b : float}" in final(text + "let () = print (f n {w = x; b = 1.0})")
+
+
+def test_recursion_on_a_part_ends_and_so_goes_if_unused():
+    lists = "let xs = List.init n (fun k -> k)\n"
+    assert "count" not in final(lists + "let rec count = function [] -> 0 | _ :: r -> 1 + count r let _ = count xs")
+    endless = "let rec count ys = match ys with [] -> 0 | _ :: _ -> 1 + count ys let _ = count xs"
+    assert "recursion" in failure(UNKNOWN + lists + endless, max_depth=100).message
+    loud = "let rec count = function [] -> 0 | k :: r -> 1 + count r + (print k; 0) let _ = count (5 :: xs)"
+    assert output(UNKNOWN + lists + loud) == "0\n5"
