@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.graphs import reachable, reaching
@@ -128,6 +128,7 @@ class Constructor:
     origin: Span = NOWHERE
     labels: tuple[str, ...] = ()
     mutable: frozenset[str] = frozenset()
+    place: Span = field(default=NOWHERE, eq=False)  # Where its type or exception is declared.
 
 
 @frozen
@@ -153,10 +154,10 @@ class Variant:
         if not self.parameters:
             return fields
         bindings = dict(zip(self.parameters, type_.arguments, strict=True))
-        return tuple([substitute(field, bindings) for field in fields])
+        return tuple([substitute(each, bindings) for each in fields])
 
     def mentions(self) -> list[str]:
-        return names_in(field for constructor in self.constructors for field in constructor.fields)
+        return names_in(each for constructor in self.constructors for each in constructor.fields)
 
     def map_fields(self, change: Callable[[Type], Type]) -> "Variant":
         changed = [evolve(c, fields=tuple([change(f) for f in c.fields])) for c in self.constructors]

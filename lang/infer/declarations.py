@@ -50,7 +50,6 @@ def declare(group: s.TypeGroup, scope: Scope, solver: Solver, path: str = "") ->
         solver.variants[unique[name]] = Variant(tuple(constructors), definition.parameters)
         for tag, constructor in enumerate(constructors):
             scope.define("constructors", constructor.name, (unique[name], tag))
-    solver.places |= {name: definition.span for name, definition in declared.items()}
     _refuse_irregular(declared, solver.variants)
 
 
@@ -63,7 +62,6 @@ def declare_exceptions(item: s.Exceptions, scope: Scope, solver: Solver) -> None
         constructor = _constructor(written, s.TypeDefinition(EXN.name, (), (), span=item.span), scope, solver)
         tag = solver.add_exception(evolve(constructor, name=constructor.name.rpartition(".")[2]))
         scope.define("constructors", written.name, (EXN.name, tag))
-        solver.places[f"{EXN.name} {tag}"] = item.span
 
 
 def _unique(title: str, solver: Solver) -> str:
@@ -76,17 +74,18 @@ def _unique(title: str, solver: Solver) -> str:
 def _constructor(written: Constructor, definition: s.TypeDefinition, scope: Scope, solver: Solver) -> Constructor:
     """`C of {…}` has one field, a record of a type of its own."""
     if not written.labels:
-        return evolve(written, fields=tuple([_resolve(field, definition, scope) for field in written.fields]))
+        fields = tuple([_resolve(field, definition, scope) for field in written.fields])
+        return evolve(written, fields=fields, place=definition.span)
     name = _unique(f"{definition.name}.{written.name}", solver)
     _record(name, written, definition, scope, solver)
-    return Constructor(written.name, (Type(name, tuple(map(Type, definition.parameters))),))
+    return Constructor(written.name, (Type(name, tuple(map(Type, definition.parameters))),), place=definition.span)
 
 
 def _record(name: str, written: Constructor, definition: s.TypeDefinition, scope: Scope, solver: Solver) -> None:
     if len(written.labels) > MOST_FIELDS and not written.name:
         raise Error("type", f"this record has more than {MOST_FIELDS:,} fields", definition.span, "nest several")
     _refuse_repeats([(label, definition.span) for label in written.labels], "field")
-    record = Variant((evolve(written, name=name[0].upper() + name[1:]),), definition.parameters)
+    record = Variant((evolve(written, name=name[0].upper() + name[1:], place=definition.span),), definition.parameters)
     solver.variants[name] = record.map_fields(lambda field: _resolve(field, definition, scope))
     for label in written.labels:
         if "." in label:

@@ -6,7 +6,7 @@ who expected what. The result is the same tree with a type on every node and a b
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar, assert_never
+from typing import assert_never
 
 from attrs import evolve
 
@@ -18,6 +18,7 @@ from nablam.lang.infer.errors import Unbound
 from nablam.lang.infer.formats import expand
 from nablam.lang.infer.records import check_field, check_record
 from nablam.lang.infer.scope import Module, Scheme, Scope
+from nablam.lang.infer.shapes import is_plain, is_value, tests_a_constant, values_first
 from nablam.lang.infer.unify import LARGEST_TYPE, Kind, Mismatch, Solver
 from nablam.lang.literals import LARGEST_INT
 from nablam.lang.parse import syntax as s
@@ -26,7 +27,6 @@ from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import BOOL, CHAR, EXN, INT, UNIT, Type, arrow, tuple_of
 
 Bound = dict[str, Var]
-S = TypeVar("S", bound=s.Statement)
 _ANYWHERE = "the context needs"
 
 
@@ -91,7 +91,7 @@ class Inference:
                 self.scope.define("modules", name, module)
                 return [statement for group in groups for statement in group]
             case s.Let():
-                return [self.let(part, self.path) for part in _parts(item)]
+                return [self.let(part, self.path) for part in values_first(item)]
             case _:
                 assert not isinstance(item, s.Module)
                 return [self.infer(item)]
@@ -189,7 +189,7 @@ class Inference:
             case s.Block():
                 statements, last = s.flatten_block(term)
                 with self.scope.nested():
-                    statements = [self.statement(part) for statement in statements for part in _parts(statement)]
+                    statements = [self.statement(part) for statement in statements for part in values_first(statement)]
                     return s.Block(tuple(statements), self.check(last, expected, why), span=span, type=expected)
             case s.Local(declaration, body):
                 with self.scope.nested():
@@ -399,7 +399,7 @@ class Inference:
             raise
         finally:
             solver.level -= 1
-        general = all(is_value(binding.value) and _is_plain(binding.pattern) for binding in bindings)
+        general = all(is_value(binding.value) and is_plain(binding.pattern) for binding in bindings)
         for binding in bindings:
             if not general:
                 solver.keep(binding.pattern.type)
@@ -418,18 +418,6 @@ class Inference:
         return s.Binding(pattern, value, span=binding.span)
 
 
-def _parts(statement: S) -> list[S]:
-    """The values in a `let rec` that use none of its names are defined before it."""
-    if not (isinstance(statement, s.Let) and statement.recursive):
-        return [statement]
-    own = {name.name for name in s.written_names(statement)}
-    values = [b for b in statement.bindings if not isinstance(s.unannotated(b.value), s.Lambda | s.Match)]
-    first = tuple([b for b in values if own.isdisjoint(name.name for name in s.names(b.value))])
-    rest = tuple([binding for binding in statement.bindings if binding not in first])
-    parts = [evolve(statement, bindings=first, recursive=False), evolve(statement, bindings=rest)]
-    return [part for part in parts if part.bindings]
-
-
 def _called(type_: Type) -> str:
     """A name for the argument of a `function`."""
     names = {"list": "items", "array": "items", "int": "n", "float": "x", "char": "c", "string": "text", "*": "parts"}
@@ -438,36 +426,3 @@ def _called(type_: Type) -> str:
 
 def _within(why: str) -> str:
     return why if why.endswith("here") or why == _ANYWHERE else f"{why} here"
-
-
-def is_value(term: s.Term) -> bool:
-    """Whether evaluating `term` has no effect and makes nothing mutable, so that it may be done any number of times."""
-    match term:
-        case s.Literal() | s.Char() | s.Lambda() | s.Array(()):
-            return True
-        case s.Name(name, binder):
-            return binder is not None or PRIMITIVES[name].arity > 0
-        case s.Tuple(items) | s.List(items) | s.Record(_, items, None, _, False):
-            return all([is_value(item) for item in items])  # noqa: C419 - a generator would recurse on the C stack
-        case s.Construct(_, argument):
-            return argument is None or is_value(argument)
-    return False
-
-
-def tests_a_constant(function: s.Name, operands: Sequence[s.Term]) -> bool:
-    """Whether this compares something with a constructor that has no argument."""
-    if function.binder or function.name not in ("=", "<>", "==", "!=") or len(operands) != 2:
-        return False
-    return any(map(is_constant, operands))
-
-
-def is_constant(term: s.Term) -> bool:
-    match term:
-        case s.Construct(_, None) | s.List(()) | s.Array(()):
-            return True
-    return False
-
-
-def _is_plain(pattern: s.Term) -> bool:
-    """Whether a pattern only takes tuples apart."""
-    return all(isinstance(node, s.Name | s.Wildcard | s.Tuple) for node in s.descendants(pattern))

@@ -8,7 +8,6 @@ from typing import Any
 
 from attrs import evolve
 
-from nablam.lang.diagnostics import Span
 from nablam.lang.graphs import reachable
 from nablam.lang.names import Names
 from nablam.lang.types import (
@@ -70,7 +69,6 @@ class Solver:
         self.kinds: dict[str, Kind] = {}
         self.level = 0
         self.titles: dict[str, str] = {}  # What people call a declared type, where that is not its unique name.
-        self.places: dict[str, Span] = {}  # Where each variant is declared, and as `exn 11` each exception.
         self._not_data = {"->": True, "ref": True, "_tape": True}
 
     def add_exception(self, constructor: Constructor) -> int:

@@ -114,7 +114,9 @@ def _bare(term: s.Term, level: int) -> tuple[int, Doc]:
         case s.For(index, first, last, step, body, state, start):
             way = " to " if step > 0 else " downto "
             header = ["for ", _term(index, ATOM), " = ", _term(first, OR), way, _term(last, OR)]
-            carried = [SPACE, Group("with ", _term(state, ATOM), " = ", _term(start, OR))] if state and start else []
+            carried: list[Doc] = (
+                [SPACE, Group("with ", _term(state, ATOM), " = ", _term(start, OR))] if state and start else []
+            )
             return APPLY, _loop(term, [Group(Group(*header), *carried, indent=4)], body)
         case s.Comprehension(index, size, item):
             header = ["[|for ", _term(index, ATOM), " < ", _term(size, CONCAT), " ->"]

@@ -129,7 +129,7 @@ class Document:
     def _declared(self, type_: Type, word: str, tag: int = 0) -> Span | None:
         """Where the declaration of a type has `word`."""
         name = self.solver.head(type_).name
-        if not (place := self.solver.places.get(f"{name} {tag}" if name == EXN.name else name)):
+        if name not in self.solver.variants or (place := self.solver.variants[name].constructors[tag].place) is NOWHERE:
             return None
         found = re.compile(rf"(?<![\w']){re.escape(word)}(?![\w'])").search(place.source.text, place.end)
         return Span(place.source, *found.span()) if found and name != EXN.name else place

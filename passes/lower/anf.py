@@ -158,7 +158,7 @@ class Converter(RecordBuilder):
             case s.Record(labels, items, base):
                 return self.record(
                     type_,
-                    base and self.term(base),
+                    self.term(base) if base else None,
                     {label: self.term(item) for label, item in zip(labels, items, strict=True)},
                 )
             case s.Field(record, label, written):

@@ -12,14 +12,15 @@ in `derive.nab`, and `instances.py` writes those for tuples, records and variant
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from nablam.lang.core import Var
 from nablam.lang.diagnostics import Error, Span
-from nablam.lang.infer.inference import is_constant, tests_a_constant
 from nablam.lang.infer.scope import Scheme
+from nablam.lang.infer.shapes import is_constant, tests_a_constant
 from nablam.lang.library import Library
 from nablam.lang.models import has_models
 from nablam.lang.parse import syntax as s
@@ -36,6 +37,7 @@ from nablam.lang.types import (
     Type,
     Variants,
     array_of,
+    holding,
     match_type,
     stem_of,
     uncurry,
@@ -112,6 +114,10 @@ class Deriver(Specialiser):
             return self.operation(node.name, type_, span)
         return super().name(node, type_, span)
 
+    @cached_property
+    def holds_opaque(self) -> Callable[[Type], bool]:
+        return holding(self.variants, *_OPAQUE)
+
     def operation(self, name: str, type_: Type, span: Span) -> s.Name:
         """The operation `name` at the function type `type_`."""
         subject, use = _subject(name, type_), self.use or Use(span)
@@ -119,7 +125,8 @@ class Deriver(Specialiser):
             return s.Name(primitive, span=span, type=type_)
         if name == "write_argument" and subject.name in ("*", "list", "array", "string", "char", "bool", "unit"):
             name = "write"
-        key = (name, type_, None if name in _SHARED else use)
+        shared = name in _SHARED and not (name == "count_floats" and self.holds_opaque(subject))  # That may fail.
+        key = (name, type_, None if shared else use)
         if not (variable := self.instances.get(key)):
             self.counts[span] += 1
             if self.counts[span] > MOST_INSTANCES:

@@ -18,7 +18,7 @@ from attrs import define, evolve, field, frozen
 from nablam.lang.core import Var
 from nablam.lang.diagnostics import Error, Span
 from nablam.lang.graphs import components, is_cyclic
-from nablam.lang.infer.inference import is_value
+from nablam.lang.infer.shapes import is_value
 from nablam.lang.infer.typed import Typed
 from nablam.lang.infer.unify import holds
 from nablam.lang.library import Library
