@@ -92,10 +92,10 @@ def fuse_loops_that_clash(patch):
 
 
 def run_dependent_turns_side_by_side(patch):
-    def is_independent(self, loop):
-        return len(loop.blocks[0].parameters) == 1 and not self.facts.of(loop).world
+    def mark(self, loop):
+        return "loose" if len(loop.blocks[0].parameters) == 1 and not self.facts.of(loop).world else ""
 
-    patch.setattr(lanes._Marker, "is_independent", is_independent)
+    patch.setattr(lanes._Marker, "mark", mark)
 
 
 def swap_captures(patch):
