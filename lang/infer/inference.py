@@ -142,6 +142,9 @@ class Inference:
                 (item_type,) = self.split(term, "list" if isinstance(term, s.List) else "array", 1, expected, why)
                 parts = [self.check(item, item_type, "each item must be", bound) for item in items]
                 return type(term)(tuple(parts), span=span, type=expected)
+            case s.Construct(name, argument) if bound is None and self.is_dotted_value(name) and self.scope.find(name):
+                value = s.Name(name, span=span)
+                return self.check(s.Apply(value, (argument,), span=span) if argument else value, expected, why)
             case s.Construct():
                 return self.construct(term, expected, why, bound)
             case s.Record():
@@ -226,6 +229,19 @@ class Inference:
         arguments = tuple([self.solver.fresh() for _ in range(count)])
         self.expect(term, Type(name, arguments), expected, why)
         return arguments
+
+    def is_dotted_value(self, name: str) -> bool:
+        """`let Physics.G = 9.81` defines a value, unless there is such a constructor or module."""
+        return (
+            "." in name and name.partition(".")[0] not in self.scope.modules and not self.scope.find_constructor(name)
+        )
+
+    def as_definition(self, binding: s.Binding) -> s.Binding:
+        match binding.pattern:
+            case s.Construct(name, argument) if self.is_dotted_value(name):
+                value = s.Lambda((argument,), binding.value, span=binding.span) if argument else binding.value
+                return evolve(binding, pattern=s.Name(name, span=binding.pattern.span), value=value)
+        return binding
 
     def is_format(self, type_: Type) -> bool:
         name = self.solver.head(type_).name
@@ -383,7 +399,7 @@ class Inference:
         return s.map_children(s.Either(left, right, span=term.span, type=expected), share, left=left)
 
     def let(self, let: s.Let, path: str = "") -> s.Let:
-        solver = self.solver
+        solver, let = self.solver, evolve(let, bindings=tuple(map(self.as_definition, let.bindings)))
         bound: Bound = {}
         solver.level += 1
         try:

@@ -46,7 +46,7 @@ def is_plain(pattern: s.Term) -> bool:
 
 def values_first(statement: S) -> list[S]:
     """The values in a `let rec` that use none of its names are defined before it."""
-    if not (isinstance(statement, s.Let) and statement.recursive):
+    if not (isinstance(statement, s.Let) and statement.recursive and len(statement.bindings) > 1):
         return [statement]
     own = {name.name for name in s.written_names(statement)}
     values = [b for b in statement.bindings if not isinstance(s.unannotated(b.value), s.Lambda | s.Match)]

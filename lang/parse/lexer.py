@@ -93,7 +93,8 @@ def _word(word: str, text: str, end: int, names: Container[str], plain: bool) ->
     while last[0].isupper() and (more := _DOTTED.match(text, end)):
         last, end = more[0][1:], more.end()
     if last is not word:
-        return "CONSTRUCTOR" if last[0].isupper() and not plain else "NAME", text[start:end]
+        word = text[start:end]
+        return "CONSTRUCTOR" if last[0].isupper() and not (plain or word in names) else "NAME", word
     if (more := _DOTTED.match(text, end)) and (plain or word + more[0] in names):
         return "NAME", word + more[0]
     if word in KEYWORDS and not (word in SOFT_KEYWORDS and (plain or word in names)):

@@ -136,7 +136,24 @@ class Specialiser:
                 self.meanings |= self.fresh(s.defined(node), self.types, span)
             case s.Lambda() | s.Case() | s.For() | s.Comprehension():
                 self.meanings |= self.fresh(s.binders(*s.patterns_of(node)), self.types, span)
+            case s.Record(base=base) if base:
+                return self.updated(s.map_children(node, self.term, span=span, type=type_))
         return s.map_children(node, self.term, span=span, type=type_)
+
+    def updated(self, record: s.Record) -> s.Term:
+        """A `with` that changes the record's type goes from one declaration to another, and so names every field."""
+        if not record.base or record.base.type == record.type:
+            return record
+        (declared,) = self.grounder.variants[record.base.type.name].constructors
+        kept = {
+            n: Var(n, field)
+            for n, field in zip(declared.labels, declared.fields, strict=True)
+            if n not in record.labels
+        }
+        names = tuple([s.Name(label, variable, type=variable.type) for label, variable in kept.items()])
+        pattern = s.Record(tuple(kept), names, open=True, type=record.base.type) if kept else s.Wildcard()
+        whole = evolve(record, labels=(*record.labels, *kept), items=(*record.items, *names), base=None)
+        return s.Match(record.base, (s.Case(pattern, None, whole),), span=record.span, type=record.type)
 
     def passed_on(self, call: s.Apply, result: Type) -> Hashable:
         """What decides the copy for a call of the user's, if its only functions are the caller's own variables.

@@ -66,3 +66,8 @@ TOO_MUCH = {
 @pytest.mark.parametrize("limit", TOO_MUCH)
 def test_a_limit_is_named(limit):
     assert limit in failure(TOO_MUCH[limit]).message
+
+
+def test_a_dotted_name_may_end_in_upper_case():
+    text = "let Physics.G = 9.5 let rec Mat.T n = if n > 0 then Mat.T (n - 1) else Physics.G ;; print (Mat.T 2)"
+    assert output(text) == "9.5"
