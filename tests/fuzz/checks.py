@@ -40,6 +40,8 @@ THRESHOLDS = (
     "runtime.native.records.WIDEST",
     "runtime.native.sprawl.LONGEST",
 )
+# Nor are its loops worth running in lanes. With these figures they all are.
+EAGER_LANES = {"runtime.native.lanes.costs.WIDTH": 10**6, "runtime.native.lanes.emit.FEWEST_TURNS": 1}
 
 
 class Fault(Exception):
@@ -116,6 +118,7 @@ class Stages(NamedTuple):
     every: bool = True
     lowered: tuple[str, ...] = ()
     fast_math: bool = False
+    eager_lanes: bool = False
 
     def __str__(self):
         flags = ["--pure"] * self.pure + ["--backend c"] * (self.backend == C) + ["(dumps read back)"] * self.reparse
@@ -124,6 +127,7 @@ class Stages(NamedTuple):
             + ["(last stage)"] * (not self.every)
             + [f"({name} = 1)" for name in self.lowered]
         )
+        flags += ["(eager lanes)"] * self.eager_lanes
         return " ".join(["--ad", self.ad, *flags])
 
     def __call__(self, program):
@@ -146,9 +150,11 @@ class Stages(NamedTuple):
 
         try:
             with patience(30), ExitStack() as patches:
-                for threshold in self.lowered:
+                for threshold, value in (
+                    dict.fromkeys(self.lowered, 1) | (EAGER_LANES if self.eager_lanes else {})
+                ).items():
                     module, constant = threshold.rsplit(".", 1)
-                    patches.enter_context(patch.object(import_module(f"nablam.{module}"), constant, 1))
+                    patches.enter_context(patch.object(import_module(f"nablam.{module}"), constant, value))
                 for step in stages(typed, Options(ad=self.ad, pure=self.pure, fast_math=self.fast_math)):
                     name = step.name
                     if not self.every:
@@ -239,9 +245,12 @@ def draw(seed, native=True):
     """A program and its checks. Compiling is dear, so it gets one strategy, and now and then something more."""
     random = Random(seed)
     plain = random.randrange(8) == 0
-    program, ad = generate(random, plain), random.choice([*STRATEGIES, "auto", "auto", "auto"])
+    ad = random.choice([*STRATEGIES, "auto", "auto", "auto"])
     in_c = [{"backend": C}, {"backend": C, "fast_math": True}] if native else [{}] * 2
-    extra = random.choice([{}] * 23 + [{"pure": True}] + in_c * 3)
+    extra = random.choice([{}] * 23 + [{"pure": True}] + in_c * 3).copy()
+    if eager := "backend" in extra and random.random() < 0.5:
+        extra["eager_lanes"] = True
+    program = generate(random, plain, loops=eager)
     every = random.randrange(10) == 0
     reparse = every and not extra and random.randrange(5) == 0
     odds = {"passes": 1 / 20, "runtime": 1 / 4 if "backend" in extra else 0}

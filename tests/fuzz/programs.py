@@ -36,9 +36,9 @@ LIBRARY = (
 )
 
 
-def generate(random, plain=False):
-    """A `plain` program has no derivative and no continuation, so OCaml can run it."""
-    return Generator(random, plain).program()
+def generate(random, plain=False, loops=False):
+    """A `plain` program has no derivative and no continuation, so OCaml can run it. `loops` favours arrays."""
+    return Generator(random, plain, loops).program()
 
 
 def programs():
@@ -48,7 +48,7 @@ def programs():
 class Generator(Control, Arrays, Derivatives):
     """A form is a method that takes a type, a scope and a size."""
 
-    def __init__(self, random, plain):
+    def __init__(self, random, plain, loops):
         super().__init__(random)
         self.plain, self.deepest = plain, 1 if plain else self.pick(1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
         self.opacity = self.pick(0, 0, 10, 25)
@@ -58,7 +58,7 @@ class Generator(Control, Arrays, Derivatives):
         special += [self.handler, self.handler, self.handler, self.carrying_loop]
         steering = [self.reset, self.answer, self.custom_rule, self.forward_rule, self.checkpoint, self.model]
         special += [self.comparison] * 2 if plain else steering
-        favoured = [self.pick(*special) for _ in range(3)]
+        favoured = [self.pick(*special) for _ in range(3)] + [self.array_loops] * 4 * loops
         self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
         self.forms += [self.stop_gradient] * (self.chance(25) and not plain)
 

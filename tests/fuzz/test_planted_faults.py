@@ -140,7 +140,12 @@ PLANTED = [
     (forget_the_writes_to_a_promoted_ref, Stages("ref"), ":=", "promote"),
     (count_one_turn_too_many, Stages("ref"), "let rec go", "loops"),
     (fuse_loops_that_clash, Stages("pullback"), "for i = 0 to n", "fuse"),
-    (run_dependent_turns_side_by_side, Stages("pullback", backend="c", fast_math=True), "(i - 1) +", "c"),
+    (
+        run_dependent_turns_side_by_side,
+        Stages("pullback", backend="c", fast_math=True, eager_lanes=True),
+        "(i - 1) +",
+        "c",
+    ),
     (resume_twice, Stages("ref"), "shift", "cps"),
     (swap_captures, Stages("ref"), "", "defun"),
     (share_reads_of_refs, Stages("ref"), ":=", "simplify"),

@@ -5,7 +5,7 @@ from importlib import import_module
 import pytest
 from hypothesis import HealthCheck, Phase, given, note, reject, settings
 
-from tests.fuzz.checks import THRESHOLDS, Stages, Unfit, draw
+from tests.fuzz.checks import EAGER_LANES, THRESHOLDS, Stages, Unfit, draw
 from tests.fuzz.programs import programs
 
 
@@ -31,5 +31,5 @@ def test_the_odd_programs_that_hypothesis_finds(program):
 
 
 def test_the_thresholds_exist():
-    for module, constant in (name.rsplit(".", 1) for name in THRESHOLDS):
+    for module, constant in (name.rsplit(".", 1) for name in (*THRESHOLDS, *EAGER_LANES)):
         assert getattr(import_module(f"nablam.{module}"), constant) > 1
