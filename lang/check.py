@@ -117,7 +117,7 @@ class _Checker:
                 if len(types) != 1 or types[0].name not in variants or len(set(tags)) != len(tags) or None in tags[:-1]:
                     return False
                 every = set(range(len(variants[types[0].name].constructors)))
-                covers = set(tags) == every or (None in tags and set(tags[:-1]) < every)
+                covers = set(tags) == every or (None in tags and set(tags[:-1]) <= every)
                 return covers and blocks == [
                     (() if t is None else self.program.fields(types[0], t), result) for t in tags
                 ]
