@@ -70,13 +70,19 @@ def declarations(variants: Variants, aliases: Mapping[Type, s.TypeGroup]) -> lis
             tuple(
                 s.TypeDefinition(name, (), variants[name].constructors, not is_written_as_record(variants[name]))
                 for name in component
-            )
+            ),
+            span=_place(variants[component[0]].constructors),
         )
         for component in components(graph)
     ]
     own = exceptions[len(builtin) :] if is_open else ()
     late = [group for type_, group in aliases.items() if type_ not in early]
-    return [*map(aliases.__getitem__, early), *groups, *late, *[s.Exceptions(own)] * bool(own)]
+    return [*map(aliases.__getitem__, early), *groups, *late, *[s.Exceptions(own, span=_place(own))] * bool(own)]
+
+
+def _place(constructors: Sequence[Constructor]) -> Span:
+    """Where the user has declared a type, or else its first lambda."""
+    return next((at for each in constructors for at in (each.place, each.origin) if not at.source.builtin), NOWHERE)
 
 
 def aliases_for(lets: Sequence[s.Let], variants: Variants) -> dict[Type, s.TypeGroup]:

@@ -26,6 +26,7 @@ def simplify(program: Program, kept: str = "", trap_nan: bool = False) -> Progra
             break
     if not (is_final or BARRIERS.isdisjoint(primitives_in(*program.bodies))):
         return program
-    if (merged := merge_copies(outline_messages(program), trap_nan, kept)) is not program:
-        program = drop_dead_code(inline_and_fold(unbox(merged, True), kept=kept), kept)
-    return program
+    merged = merge_copies(outline_messages(program), trap_nan, kept)
+    if (unboxed := unbox(merged, True)) is not merged:  # Twins have left a type with one constructor.
+        merged = inline_and_fold(unboxed, kept=kept)
+    return program if merged is program else drop_dead_code(merged, kept)

@@ -15,7 +15,9 @@ T = TypeVar("T")
 
 
 def drop_dead_code(program: Program, kept: str = "") -> Program:
-    return c.prune(_Sweeper(Liveness(c.prune(program), kept)).sweep())
+    reached = c.reached_from(program, c.mentions(program.main))
+    functions = {function: body for function, body in program.functions.items() if function in reached}
+    return c.prune(_Sweeper(Liveness(evolve(program, functions=functions), kept)).sweep())
 
 
 def sweep(block: Block, removable: Callable[[Binding], bool], deep: bool = True) -> Block:

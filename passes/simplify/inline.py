@@ -15,7 +15,7 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.effects import is_pure, reads
-from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.graphs import components, is_cyclic, reaching
 from nablam.lang.nouns import noun
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
@@ -26,27 +26,34 @@ from nablam.passes.simplify.calls import Calls
 from nablam.passes.simplify.dead import sweep
 from nablam.passes.simplify.fold import Cheaper, Folder
 from nablam.passes.simplify.hoist import fixed_lengths
-from nablam.passes.simplify.messages import message_functions
+from nablam.passes.simplify.messages import is_message
 from nablam.passes.simplify.ranges import Ranges
 from nablam.passes.simplify.rename import local_names, renamed
 from nablam.passes.simplify.share import Available, Memory
 
 SMALL = 12  # A function of at most this many bindings is inlined at every call.
-NAMED = 40  # A function of the user's that is larger than this keeps its name, even if it is called only once.
+NAMED = 40  # A larger function stays even if it is called only once, unless it is the library's and calls the user's.
 
 
 def inline_and_fold(program: Program, nameless: Collection[Function] = (), kept: str = "") -> Program:
     """The `nameless` functions are inlined at their only call whatever their size. Those called `kept` never are."""
-    graph, calls = c.call_graph(program.functions), Counter(c.mentions(*program.bodies))
-    closed_over = {b.operator.function for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
-    staying = message_functions(program) | {function for function in graph if is_traced(function, kept)}
+    bindings = list(c.walk(*program.bodies))
+    graph = c.call_graph(program.functions)
+    calls = Counter([*c.mentions(program.main), *[callee for callees in graph.values() for callee in callees]])
+    closed_over = {binding.operator.function for binding in bindings if isinstance(binding.operator, c.Closure)}
+    staying = {function for function in graph if is_message(function) or is_traced(function, kept)}
+    driving = reaching([function for function in graph if not function.from_library], graph)
     called_once = {
         function: body
         for function, body in program.functions.items()
         if calls[function] == 1 and function not in closed_over and function not in staying
-        if function.from_library or function in nameless or c.size(body) <= NAMED
+        if (function.from_library and function in driving) or function in nameless or c.size(body) <= NAMED
     }
-    inliner = Inliner(called_once, not DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)), is_whole=True)
+    inliner = Inliner(
+        called_once,
+        any(isinstance(b.operator, c.Prim) and b.operator.name in DERIVATIVES for b in bindings),
+        is_whole=True,
+    )
     functions = {}
     for component in components(graph):
         for function in component:

@@ -27,8 +27,10 @@ def merge_copies(program: Program, trap_nan: bool, kept: str) -> Program:
     """With `trap_nan`, every operation on floats can fail. The functions called `kept` stay apart."""
     for _ in range(MOST_ROUNDS):
         before, program = program, skip_idle_links(program)
-        program = _merge_types(_merge_constructors(program, _placed(program, trap_nan)))
-        program = _merge_functions(program, _placed(program, trap_nan), kept)
+        has_place = _placed(program, trap_nan)
+        if (retyped := _merge_types(_merge_constructors(program, has_place))) is not program:
+            program, has_place = retyped, _placed(retyped, trap_nan)
+        program = _merge_functions(program, has_place, kept)
         if program is before:
             break
     return program

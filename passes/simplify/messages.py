@@ -18,15 +18,9 @@ LONGEST_TEXT = 40
 _IDLE_WORDS = ("a", "an", "and", "for", "has", "in", "is", "out", "its", "of", "s", "the", "their", "this", "two")
 
 
-def message_functions(program: Program) -> set[Function]:
-    """The library functions whose every result is the text of an error. They are not to be inlined."""
-    bindings = list(c.walk(*program.bodies))
-    texts = {binding.arguments[0] for binding in bindings if never_returns(binding.operator)}
-    calls = [
-        (binding.operator.function, binding.target) for binding in bindings if isinstance(binding.operator, c.Call)
-    ]
-    found = {function for function, text in calls if text in texts and function.from_library and text.type == STRING}
-    return found - {function for function, text in calls if text not in texts} if found else found
+def is_message(function: Function) -> bool:
+    """Such a function is not to be inlined again. It has no text of its own in the source, so its span is empty."""
+    return function.from_library and function.result == STRING and function.span.start == function.span.end
 
 
 def outline_messages(program: Program) -> Program:
@@ -43,7 +37,9 @@ def outline_messages(program: Program) -> Program:
             if repeated or len(steps) > 1:
                 inputs = c.free(Block((), tuple(steps), text))
                 body = Rewriter().block(Block(tuple(inputs) or (Var("", UNIT),), tuple(steps), text))
-                made[function := c.function_for(_name(text, steps), body, last.span)] = body
+                made[function := c.function_for(_name(text, steps), body, last.span._replace(end=last.span.start))] = (
+                    body
+                )
                 call = Binding(Var("", STRING), c.Call(function), tuple(inputs) or (NOTHING,), (), last.span)
                 bindings[-1:] = [
                     call,

@@ -28,9 +28,11 @@ def unbox(program: Program, is_final: bool) -> Program:
 
 
 def _may_go(variant: Variant, is_final: bool) -> bool:
-    if len(variant.constructors) != 1 or is_written_as_record(variant):
+    """The user's type goes only if it is plain data, where `pullback` can pass a tuple's adjoint by value."""
+    first, *others = variant.constructors
+    if others or is_written_as_record(variant) or (is_final and len(first.labels) >= MANY_CAPTURES):
         return False
-    return not (is_final and len(variant.constructors[0].labels) >= MANY_CAPTURES)
+    return first.place.source.builtin or "ref" not in variant.mentions()
 
 
 class Substituter(Rewriter):
