@@ -4,7 +4,8 @@ Passes copy code so that each use can be analysed apart, so this waits until no 
 that can fail at different places are not the same.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from attrs import evolve
 
@@ -87,8 +88,19 @@ def _merge_constructors(program: Program, has_place: Callable[[Binding], bool]) 
         twins = {tag: firsts.setdefault(tuple(made[tag]), tag) for tag in sorted(made)}
         if 0 < len(staying := list(firsts.values())) < len(variants[name].constructors):
             tags[name] = {tag: staying.index(twin) for tag, twin in twins.items()}
-            variants[name] = Variant(tuple([variants[name].constructors[tag] for tag in staying]))
+            old = variants[name].constructors
+            called = {tag: [old[other].name for other in twins if twins[other] == tag] for tag in staying}
+            variants[name] = Variant(tuple([evolve(old[tag], name=_joint_name(called[tag])) for tag in staying]))
     return evolve(_Retagger(tags).program(program), variants=variants) if tags else program
+
+
+def _joint_name(names: Sequence[str]) -> str:
+    """`SinBack` and `CosBack` are `SinOrCosBack`. With a third they are `SharedBack`."""
+    words = list(dict.fromkeys(tuple(re.findall("[A-Z][^A-Z]*", name) or [name]) for name in names))
+    if len(words) == 1:
+        return names[0]
+    ending = words[0][-1] if all(len(each) > 1 and each[-1] == words[0][-1] for each in words) else ""
+    return ("Or".join("".join(each).removesuffix(ending) for each in words) if len(words) == 2 else "Shared") + ending
 
 
 class _Retagger(Rewriter):

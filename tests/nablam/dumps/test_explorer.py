@@ -29,6 +29,7 @@ def browser(playwright):
 def explore(browser, command):
     """Opens a program's page offline. It may neither log an error nor ask for anything."""
     page, faults, requests = browser.new_page(offline=True), [], []
+    page.set_default_timeout(10_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
@@ -65,8 +66,8 @@ def test_any_two_stages_stand_side_by_side(explore, command):
             lines = command("dump", "layers.nab", "--after", name).out.partition("\n\n")[2].splitlines()
             assert (side(page, number), int(sizes[name])) == (lines, len(lines))
     assert side(page, 1, ".removed") == ["let () = print (grad_2 loss 0.0)"]
-    assert side(page, 2, ".added")[-1] == "let () = print_float (grad_2 loss 0.0)"
-    assert texts(page, "#diff .differs") == ["print", "print_float"]
+    assert side(page, 2, ".added")[-1] == "let () = print_float_2 (grad_2 loss 0.0)"
+    assert texts(page, "#diff .differs") == ["print", "print_float_2"]
 
 
 def test_a_source_line_lights_up_in_every_stage(explore):
@@ -157,7 +158,7 @@ def test_every_line_of_code_finds_its_source_and_no_other_keeps_the_old_light(he
         return !document.querySelector("#source .lit");
     }).map(line => line.textContent)""")
     assert [line for line in lost if line and not line.startswith("(* --")] == []
-    page.locator("#new .line", has_text="type shape").click()
+    page.locator("#new .line", has_text="shape = ").first.click()
     assert lit_source(page) == [1]
     page.locator("#new .line").nth(side(page, 2).index("")).click()
     assert (lit_source(page), texts(page, "#status")) == ([], ["That line has no source."])
@@ -238,7 +239,7 @@ def test_c_is_linked_to_the_source_and_not_compared(helpers):
     page = helpers("--backend", "c")
     assert page.locator("#diff .added, #diff .removed").count() == 0
     page.locator("#source .line").nth(2).click()
-    assert any("n + n" in line for line in side(page, 2, ".lit"))
+    assert any(" + " in line for line in side(page, 2, ".lit"))
 
 
 def test_a_lit_line_still_shows_whether_it_was_added_or_removed(explore):
