@@ -37,7 +37,7 @@ def test_check_grad_says_when_there_is_nothing_to_check():
 
 @pytest.mark.parametrize(
     "step",
-    ["2.0 * z + p", "sqrt (z - p)", pytest.param("p - z", marks=pytest.mark.slow)],
+    ["2.0 * z + p", "sqrt (z - p)", "p - z"],
     ids=["diverges", "gives nan", "cycles"],
 )
 def test_fixed_point_says_that_it_does_not_converge(step):

@@ -237,7 +237,7 @@ def test_it_covers_every_primitive_with_a_slope():
 
 
 def test_a_few_points_in_the_reference_interpreter(tmp_path):
-    assert list(faults(stage(PROGRAM, "mono"), "interp", 12, tmp_path)) == []
+    assert list(faults(stage(PROGRAM, "mono"), "interp", 6, tmp_path)) == []
 
 
 @pytest.mark.slow

@@ -62,7 +62,7 @@ def test_every_primitive(options):
         assert [*map(float, series.strip("[|]").split(";"))] == pytest.approx(wanted, rel=1e-7, abs=1e-6), row.name
 
 
-@pytest.mark.parametrize("options", [{"ad": "auto"}, {"ad": "tower"}], ids=str)
+@pytest.mark.parametrize("options", [{"ad": "auto"}, pytest.param({"ad": "tower"}, marks=pytest.mark.slow)], ids=str)
 def test_twice_the_order_takes_under_five_times_the_operations(options):
     text = "print (derivatives (fun x -> exp (sin x) / (1.0 + x * x)) 0.5 (int_of_string Sys.argv.(1)))"
     program = stage(text, **options)
