@@ -11,6 +11,7 @@ from ctypes import c_char_p, c_int, c_int64, c_void_p, memmove, string_at
 from nablam.lang.core import Binding, Prim, Program
 from nablam.lang.diagnostics import NOWHERE, Error, Span
 from nablam.lang.primitives import PRIMITIVES
+from nablam.lang.primitives.blas import on_matrices
 from nablam.lang.types import FLOAT, STRING, UNIT, Type
 from nablam.runtime import memory
 from nablam.runtime.calls import add_calls
@@ -24,6 +25,7 @@ from nablam.runtime.values import Node, Value
 # As in nablam.h.
 DONE, PRIMITIVE, OUT_OF_BOUNDS, BAD_SIZE, TOO_DEEP, NO_STACK, NO_MEMORY, NO_WORDS, INTERRUPTED, NO_START = range(10)
 STACK_FOR_A_CALL, LEAST_STACK = 2**12, 2**28  # Bytes of address space, which cost nothing until they are used.
+_BYTES = ctypes.c_char * 2**40  # One type for blocks of any size, since ctypes keeps each that it makes.
 MOST_COPIED = 2**12  # Words of a result.
 ARRAY_HEAD, STRING_HEAD = 16, 32  # Bytes before the items.
 _SPARE_STACK = c_void_p()  # Where a run leaves its stack for the next one, of whichever program.
@@ -49,6 +51,7 @@ class Execution:
             program = translate(program, machine.counts is not None, machine.trap_nan)
         source, self.places, self.shapes, recursive, self.program = program
         self.machine, self.room, self.left = machine, min(machine.max_depth, 2**36), 0
+        self.matrix: Value = None  # The last result of the BLAS, which the run has yet to copy.
         self.nodes: dict[Binding, Node] = {}
         self.library = library = load(source)
         library.create.argtypes, library.create.restype = (c_int64, c_int64, c_int64, c_void_p), c_void_p
@@ -85,7 +88,7 @@ class Execution:
                 why = library.resume(handle, on_main_thread)
             machine.host.given = self._given()
         finally:
-            self.left = state.held
+            self.left, self.matrix = state.held, None
             library.clear(handle)
             if (counts := machine.counts) is not None:
                 counts.update(float_ops=state.float_ops, refs=state.refs)
@@ -101,7 +104,7 @@ class Execution:
         state = self.state
         if state.given_count <= MOST_COPIED or state.given_limit > 4 * state.given_count:
             return bytearray(string_at(state.given, 8 * state.given_count))
-        owner = (ctypes.c_char * 2**40).from_address(state.given)  # One type for all, since ctypes keeps each.
+        owner = _BYTES.from_address(state.given)
         weakref.finalize(owner, self.library.free_given, c_void_p(state.given)).atexit = False
         state.given = state.given_limit = 0
         return memoryview(owner).cast("B")[: 8 * state.given_count]
@@ -109,6 +112,10 @@ class Execution:
     def _serve(self, why: int, binding: Binding) -> None:
         """Run a primitive for the program, or raise its error."""
         words, span = self.state.words, binding.span
+        if why == PRIMITIVE and binding.operator == Prim("_blas"):
+            self.matrix = result = on_matrices(_read(words[0], STRING), _matrix(words[1]), _matrix(words[2]))
+            words[:3] = (0, 0, 0) if result is None else (result.ctypes.data, *result.shape)
+            return
         if why == PRIMITIVE:
             operands = [_read(words[i], argument.type) for i, argument in enumerate(binding.arguments)]
             words[0] = self._word(self._apply(binding, operands), binding.target.type, span)
@@ -148,6 +155,14 @@ class Execution:
             raise self.machine.out_of_memory(span)
         memmove(address + (STRING_HEAD if type_ == STRING else ARRAY_HEAD), data, len(data))
         return address
+
+
+def _matrix(address: int) -> Value:
+    """A view of what blas.c has packed."""
+    import numpy
+
+    rows, columns = (c_int64 * 2).from_address(address)
+    return numpy.frombuffer(_BYTES.from_address(address + 64), float, rows * columns).reshape(rows, columns)
 
 
 def _read(word: int, type_: Type) -> Value:

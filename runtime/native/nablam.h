@@ -85,6 +85,7 @@ void reuse_page(Run *run, Page *page);
 void more_given(Run *run, Place at, Int count);
 void *take_items(Run *run, Place at, int shape, Int count);
 Unit give_items(Run *run, Place at, const void *array);
+void *blas(Run *run, Place at, int shape, int row_shape, String *operation, void *a, void *b);
 Int compare(String *a, String *b);
 String *join(Run *run, Place at, String *a, String *b);
 String *concatenate(Run *run, Place at, String *separator, Variant *texts);
@@ -112,7 +113,13 @@ INLINE Int array_size(int shape, Int length) {
 #define AS(constructor, value) ((struct constructor *)(value))
 
 INLINE Bool is_constant(const void *value) { return (Int)value & 1; }
-INLINE int tag(Variant *value) { return is_constant(value) ? (Int)value >> 1 : *(Header *)value % ONE; }
+/* A tree is mostly walked in the order in which it was made, but not so evenly that the processor sees it. */
+INLINE void look_ahead(const void *object) { __builtin_prefetch((const char *)object + 2048); }
+
+INLINE int tag(Variant *value) {
+    return is_constant(value) ? (Int)value >> 1 : (look_ahead(value), *(Header *)value % ONE);
+}
+
 INLINE void retain(void *value) { if (!is_constant(value)) *(Header *)value += ONE; }
 
 INLINE void release(Run *run, void *value) {

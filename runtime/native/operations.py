@@ -121,7 +121,10 @@ class Operations(Writer):
         operands = [self.code(argument, wide=constant) for argument in arguments]
         if row.name in COMPARISONS and arguments[0].type == STRING:
             operands = [filled("compare({0}, {1})", operands), Code("0")]
-        value = filled(row.c, operands, at=at, shape=self.layout.shapes.get((target.type, 0)))
+        shape, row_shape = (
+            self.layout.shapes.get((type_, 0)) for type_ in (target.type, *target.type.arguments, UNIT)[:2]
+        )
+        value = filled(row.c, operands, at=at, shape=shape, row_shape=row_shape)
         if self.trap_nan and row.partials:
             value = Code(self.temporary(row.noun, FLOAT, value.text))
             self.line(f"if (RARELY({value.text} != {value.text})) ASK({self.at(binding)}, {words});")

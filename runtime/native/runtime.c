@@ -308,6 +308,7 @@ void destroy(Run *run, Header *object) {
         const Shape *shape = &shapes[*object % ONE];
         dead = (Header *)(*object / ONE);
         Int size = shape->size;
+        look_ahead(object);
         if (shape->is_array) {
             Int length = ((Array *)object)->length;
             Header **item = (Header **)((Array *)object)->items;
