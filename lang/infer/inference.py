@@ -143,8 +143,8 @@ class Inference:
                 parts = [self.check(item, item_type, "each item must be", bound) for item in items]
                 return type(term)(tuple(parts), span=span, type=expected)
             case s.Construct(name, argument) if bound is None and self.is_dotted_value(name) and self.scope.find(name):
-                value = s.Name(name, span=span)
-                return self.check(s.Apply(value, (argument,), span=span) if argument else value, expected, why)
+                named = s.Name(name, span=span)
+                return self.check(s.Apply(named, (argument,), span=span) if argument else named, expected, why)
             case s.Construct():
                 return self.construct(term, expected, why, bound)
             case s.Record():

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from lark import Token, Tree
@@ -99,7 +100,7 @@ def refuse_undecoded(text: str, at: At) -> None:
         raise Error("syntax", "this is not UTF-8", at(*found.span()), "save or send the text as UTF-8")
 
 
-def unclosed_brackets(words: Sequence[Token], at: At) -> list[Token]:
+def unclosed_brackets(words: Iterable[Token], at: At) -> list[Token]:
     """The openers that have no partner. Brackets that nest too deep are refused."""
     opened: list[Token] = []
     unclosed, awaited = [], Counter[str]()
@@ -128,13 +129,13 @@ def left_out(text: str) -> tuple[str, str] | None:
 def explain(token: Token, words: Sequence[Token], allowed: set[str], stack: Sequence[Any], text: str, at: At) -> Error:
     """The parser has stopped at `token`. `stack` holds the parts of the phrases that it has begun."""
     start = _ends(token)[0] if token else _ends(words[-1])[1] if words else 0
-    before = [word for word in words if _ends(word)[0] <= start][-400:]
-    first = _ends(before[0])[0] if before else 0
-    code = [" "] * (start + 200 - first)  # The text around, without its comments and strings.
-    for word in words:
-        if first <= (position := _ends(word)[0]) < start + 200 and word.type != "STRING":
-            code[position - first : position - first + len(word[:200])] = word[:200]
-    around = "".join(c if old != "\n" else old for c, old in zip(code, text[first:], strict=False))
+    count = bisect_right(words, start, key=lambda word: _ends(word)[0])
+    before, near = words[max(0, count - 400) : count], words[max(0, count - 400) : count + 40]
+    first = _ends(near[0])[0] if near else 0
+    code = list(re.sub("[^\n]", " ", text[first : _ends(near[-1])[1] if near else 0]))
+    for word in [word for word in near if word.type != "STRING"]:
+        code[_ends(word)[0] - first : _ends(word)[1] - first] = word
+    around = "".join(code)  # The text there, without its comments and strings.
 
     def stops_in(pattern: str) -> re.Match[str] | None:
         return next(

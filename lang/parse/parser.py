@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from itertools import tee
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -26,13 +27,12 @@ def parse(source: Source, start: int = 0, end: int | None = None, names: Contain
     Text that does not parse gets a second reading, in which `open`, `p.x` and their like are names that it binds.
     """
     whole = Span(source, start, len(source.text) if end is None else end)
-    text = source.text[whole.start : whole.end]
-    words = list(tokens(text, names))
+    words = _words(whole, names)
     try:
         return list(_parse(whole, words, "program"))
     except Error:
-        if (plain := list(tokens(text, names, plain=True))) != words:
-            with suppress(Error):
+        with suppress(Error):
+            if (plain := _words(whole, names, plain=True)) != words:
                 items = list(_parse(whole, plain, "program"))
                 soft = {str(word) for word in plain if word.type == "NAME" and is_soft(word) and word not in names}
                 if soft <= set(_bound(items)):
@@ -42,27 +42,34 @@ def parse(source: Source, start: int = 0, end: int | None = None, names: Contain
 
 @cache
 def parse_type(text: str) -> Type:
-    type_: Type = _parse(Span(Source("<type>", text, builtin=True), 0, len(text)), list(tokens(text)), "type")
+    whole = Span(Source("<type>", text, builtin=True), 0, len(text))
+    type_: Type = _parse(whole, _words(whole), "type")
     return type_
 
 
-def _parse(whole: Span, words: Sequence[Token], start: str) -> Any:
-    def at(start: int, end: int) -> Span:
-        return Span(whole.source, whole.start + start, whole.start + end)
+def _within(whole: Span, start: int, end: int) -> Span:
+    return Span(whole.source, whole.start + start, whole.start + end)
 
+
+def _words(whole: Span, names: Container[str] = (), plain: bool = False) -> list[Token]:
     text = whole.source.text[whole.start : whole.end]
+    ahead, words = tee(tokens(text, names, plain))
     if not whole.source.builtin:  # The code that `derive` writes has a bracket for each field.
-        refuse_undecoded(text, at)
-        unclosed_brackets(words, at)
+        refuse_undecoded(text, partial(_within, whole))
+        unclosed_brackets(ahead, partial(_within, whole))
+    return list(words)
+
+
+def _parse(whole: Span, words: Sequence[Token], start: str) -> Any:
     parser: Any = _lark().parse_interactive(start=start)
-    terminals = _terminals()
+    terminals, at = _terminals(), partial(_within, whole)
     try:
         for word in words:
             parser.feed_token(word.update(terminals[word.type]) if word.type in terminals else word)
         tree = parser.feed_eof()
     except UnexpectedToken as failure:
         texts = {name: text for text, name in terminals.items()}
-        allowed = {texts.get(name, name) for name in parser.accepts()}
+        allowed, text = {texts.get(name, name) for name in parser.accepts()}, whole.source.text[whole.start : whole.end]
         raise explain(failure.token, words, allowed, parser.parser_state.value_stack, text, at) from None
     return build(tree, at)
 

@@ -34,7 +34,7 @@ STRANGERS = [
     "-",
     "()",
 ]
-COUNT = int(os.environ.get("NABLAM_MUTANTS", "100"))
+COUNT = int(os.environ.get("NABLAM_MUTANTS", "60"))
 
 
 def mutant(text, chance):

@@ -9,6 +9,7 @@ from nablam.lang.primitives import COMPARISONS
 from nablam.lang.types import FLOAT, SCALARS
 from nablam.passes.pipeline import Options
 
+USES_OF_TWO = ["a < b", "compare a b", "a == b", "show a", "flatten (axpy 2.0 a b)"]
 TREE = """type tree = Leaf | Node of tree * (int * float array) * tree
           let t = Node (Leaf, (1, [|2.0; -3.0|]), Leaf)
           let () = print """
@@ -52,7 +53,7 @@ def test_derived_code_has_no_case_that_is_never_reached(value):
     assert output(text) == "(false, true)"
 
 
-@pytest.mark.parametrize("use", ["a = b", "a < b", "compare a b", "a == b", "show a", "flatten (axpy 2.0 a b)"])
+@pytest.mark.parametrize("use", ["a = b", *[pytest.param(use, marks=pytest.mark.slow) for use in USES_OF_TWO]])
 def test_the_work_for_a_variant_grows_as_its_constructors(use):
     def work(count):
         declared = " | ".join(f"C{i} of int * float" for i in range(count))
