@@ -28,6 +28,7 @@ from nablam.passes.lower.anf import to_anf
 from nablam.passes.lower.derive import derive, is_derived
 from nablam.passes.lower.mono import monomorphise
 from nablam.passes.models import models_to_data
+from nablam.passes.optimise.blas import settle_blas
 from nablam.passes.optimise.fuse import fuse_loops
 from nablam.passes.optimise.lanes import mark_lanes
 from nablam.passes.pure.oneref import merge_refs
@@ -47,6 +48,7 @@ class Options:
     trap_nan: bool = False
     trace: str = ""
     fast_math: bool = False
+    native: bool = True  # False where only the interpreter will run the program.
 
 
 @frozen
@@ -146,6 +148,14 @@ PIPELINE = [
         absent=FIRST_ORDER,
         about="Turns closures into data, and unknown calls into a match on it.",
     ),
+    Pass(
+        "blas",
+        lambda program, options: settle_blas(program, options.fast_math),
+        needs=FIRST_ORDER,
+        absent=FIRST_ORDER,
+        optional=True,
+        about="Hands large products and factorisations to a BLAS with `--fast-math`, and else to loops.",
+    ),
     # Before `ad`, which then has less to copy.
     Pass(
         "simplify",
@@ -194,7 +204,7 @@ PIPELINE = [
         lambda program, options: mark_lanes(program, options.fast_math),
         needs=FINAL,
         absent=FINAL,
-        wanted=lambda _, options: not (options.trap_nan or options.pure),
+        wanted=lambda _, options: options.native and not (options.trap_nan or options.pure),
         optional=True,
         about="Marks the loops whose turns native code may run side by side.",
     ),

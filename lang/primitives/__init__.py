@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from nablam.lang.primitives import control, data, derivatives, host, markers, memory, numbers, text, world
+from nablam.lang.primitives import blas, control, data, derivatives, host, markers, memory, numbers, text, world
 from nablam.lang.primitives.row import Effect as Effect
 from nablam.lang.primitives.row import Primitive as Primitive
 
-_SUBJECTS = (numbers, text, data, memory, control, world, host, derivatives, markers)
+_SUBJECTS = (numbers, text, data, memory, control, world, host, derivatives, markers, blas)
 _TABLE = {row.name: row for subject in _SUBJECTS for row in subject.ROWS}
 PRIMITIVES: Mapping[str, Primitive] = _TABLE
 

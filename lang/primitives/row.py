@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 from attrs import frozen
@@ -60,7 +61,7 @@ class Primitive:
     def arity(self) -> int:
         return len(uncurry(self.type)[0])
 
-    @property
+    @cached_property
     def never_returns(self) -> bool:
         """Nothing could make a result of any type whatever."""
         parameters, result = uncurry(self.type)

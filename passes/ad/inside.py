@@ -118,6 +118,8 @@ class _Copier(Boundary):
         operator, target = binding.operator, binding.target
         if isinstance(operator, c.Call) and operator.function in self.copies:
             return self.call(self.copies[operator.function], *self.arguments(binding), name=target.name)
+        if operator == c.Prim("_by_blas"):  # It has no derivative, so the library's loops do the work.
+            return self.emit(c.MakeArray(), (), target.type)
         if not isinstance(operator, c.Prim) or operator.name not in RULES:
             return super().binding(binding)
         verdict, x = self.verdicts.get(binding), self.atom(binding.arguments[-1])

@@ -45,6 +45,8 @@ class _RuleWriter(Boundary):
         self.recomputed = recomputed
 
     def binding(self, binding: Binding) -> Atom:
+        if binding.operator == c.Prim("_by_blas"):  # It has no derivative, so the library's loops do the work.
+            return self.emit(c.MakeArray(), (), binding.target.type)
         if not (isinstance(binding.operator, c.Prim) and binding.operator.name in RULES):
             return super().binding(binding)
         x, y = binding.arguments[-1], binding.target
