@@ -17,8 +17,10 @@ def noun(binding: c.Binding, name_of: Callable[[c.Atom], str] = lambda atom: get
     """`name_of` says what an operand is called, if anything."""
     words = [word if len(word := name_of(atom)) <= LONGEST_PREFIX else "" for atom in binding.arguments]
     match binding.operator, words, binding.arguments:
-        case c.Prim("+" | "-" as sign), [counter, _], [_, c.Const(1)] if counter:
-            return f"{'next' if sign == '+' else 'previous'}_{counter}" if len(counter) < 3 or sign == "+" else "last"
+        case c.Prim("+"), [counter, _], [_, c.Const(1)] if counter:
+            return f"next_{counter}"
+        case c.Prim("-"), [counter, _], [_, c.Const(1)]:
+            return f"previous_{counter}" if counter in ("i", "j", "k", "t") else "last"
         case c.Prim(".()"), [array, index], [_, position] if array:
             return f"{array}_at_{position.value}" if isinstance(position, c.Const) else f"{array}_{index or 'item'}"
         case c.Prim("!"), [cell], _ if cell:

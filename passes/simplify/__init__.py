@@ -5,10 +5,10 @@ Needs lifted functions. No effect is lost, doubled or reordered, errors included
     let (y, dy) = mul_dual (x, 1.0) (x, 1.0) in dy    becomes    x + x
 """
 
-from nablam.lang.core import Program, primitives_in, size
+from nablam.lang.core import Program, primitives_in
 from nablam.lang.primitives import BARRIERS
 from nablam.passes.simplify.dead import drop_dead_code
-from nablam.passes.simplify.inline import inline_and_fold
+from nablam.passes.simplify.inline import can_inline, inline_and_fold
 from nablam.passes.simplify.merge import merge_copies
 from nablam.passes.simplify.messages import outline_messages
 from nablam.passes.simplify.unbox import unbox
@@ -20,9 +20,8 @@ def simplify(program: Program, kept: str = "", trap_nan: bool = False) -> Progra
     """The functions that are called `kept`, or were made from one that is, stay functions."""
     program = unbox(program, is_final := BARRIERS.isdisjoint(primitives_in(*program.bodies)))
     for _ in range(MOST_ROUNDS):
-        before = size(*program.bodies)
         program = drop_dead_code(inline_and_fold(program, kept=kept), kept)
-        if abs(before - size(*program.bodies)) <= before // 20:
+        if not can_inline(program, kept):
             break
     if not (is_final or BARRIERS.isdisjoint(primitives_in(*program.bodies))):
         return program

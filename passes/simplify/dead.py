@@ -86,6 +86,8 @@ class _Sweeper:
         return Block(tuple(parameters), bindings, result)
 
     def binding(self, binding: Binding) -> Binding:
+        if binding.target in self.live and isinstance(binding.operator, (c.Prim, c.Field, c.MakeTuple)):
+            return binding
         target, operator, arguments, blocks = binding.target, binding.operator, binding.arguments, binding.blocks
         gives = target in self.live or target.type == UNIT
         match operator:

@@ -20,7 +20,7 @@ from nablam.lang.nouns import noun
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.tracing import is_traced
-from nablam.lang.types import UNIT, Type
+from nablam.lang.types import INT, UNIT, Type
 from nablam.passes.simplify import branches
 from nablam.passes.simplify.calls import Calls
 from nablam.passes.simplify.dead import sweep
@@ -37,23 +37,11 @@ NAMED = 40  # A larger function stays even if it is called only once, unless it 
 
 def inline_and_fold(program: Program, nameless: Collection[Function] = (), kept: str = "") -> Program:
     """The `nameless` functions are inlined at their only call whatever their size. Those called `kept` never are."""
-    bindings = list(c.walk(*program.bodies))
-    graph = c.call_graph(program.functions)
-    calls = Counter([*c.mentions(program.main), *[callee for callees in graph.values() for callee in callees]])
-    closed_over = {binding.operator.function for binding in bindings if isinstance(binding.operator, c.Closure)}
+    bindings, graph = list(c.walk(*program.bodies)), c.call_graph(program.functions)
     staying = {function for function in graph if is_message(function) or is_traced(function, kept)}
-    driving = reaching([function for function in graph if not function.from_library], graph)
-    called_once = {
-        function: body
-        for function, body in program.functions.items()
-        if calls[function] == 1 and function not in closed_over and function not in staying
-        if (function.from_library and function in driving) or function in nameless or c.size(body) <= NAMED
-    }
-    inliner = Inliner(
-        called_once,
-        any(isinstance(b.operator, c.Prim) and b.operator.name in DERIVATIVES for b in bindings),
-        is_whole=True,
-    )
+    closed_over = {binding.operator.function for binding in bindings if isinstance(binding.operator, c.Closure)}
+    differentiates = any(isinstance(b.operator, c.Prim) and b.operator.name in DERIVATIVES for b in bindings)
+    inliner = Inliner(_called_once(program, graph, staying | closed_over, nameless), differentiates, is_whole=True)
     functions = {}
     for component in components(graph):
         for function in component:
@@ -63,6 +51,28 @@ def inline_and_fold(program: Program, nameless: Collection[Function] = (), kept:
                 if not is_cyclic(component, graph) and _is_small(body) and function not in staying:
                     inliner.small[function] = body
     return _with_origins(Program(program.variants, functions, inliner.simplified(program.main)), inliner.origins)
+
+
+def can_inline(program: Program, kept: str) -> bool:
+    """Whether another round would find a call to inline."""
+    graph = c.call_graph(program.functions)
+    closed_over = {b.operator.function for b in c.walk(*program.bodies) if isinstance(b.operator, c.Closure)}
+    staying = closed_over | {function for function in graph if is_message(function) or is_traced(function, kept)}
+    alone = [group[0] for group in components(graph) if not is_cyclic(group, graph) and group[0] not in staying]
+    return any(_is_small(program.functions[f]) for f in alone) or bool(_called_once(program, graph, staying, ()))
+
+
+def _called_once(
+    program: Program, graph: dict[Function, list[Function]], staying: set[Function], nameless: Collection[Function]
+) -> dict[Function, Block]:
+    calls = Counter([*c.mentions(program.main), *[callee for callees in graph.values() for callee in callees]])
+    driving = reaching([function for function in graph if not function.from_library], graph)
+    return {
+        function: body
+        for function, body in program.functions.items()
+        if calls[function] == 1 and function not in staying
+        if (function.from_library and function in driving) or function in nameless or c.size(body) <= NAMED
+    }
 
 
 def _is_small(body: Block) -> bool:
@@ -132,7 +142,8 @@ class Inliner(Rewriter):
         return self.inline(block, arguments)
 
     def arguments(self, binding: Binding) -> list[Atom]:
-        return [NOTHING if a.type == UNIT else self.ranges.canonical(self.atom(a)) for a in binding.arguments]
+        atoms = [self.atoms.get(atom, atom) if isinstance(atom, Var) else atom for atom in binding.arguments]
+        return [self.ranges.canonical(a) if a.type == INT else NOTHING if a.type == UNIT else a for a in atoms]
 
     def binding(self, binding: Binding) -> Atom:
         operator, arguments, type_ = binding.operator, self.arguments(binding), binding.target.type

@@ -19,18 +19,19 @@ def is_of_closures(variant: Variant) -> bool:
 
 def may_fail(binding: Binding, made: Mapping[Atom, Binding]) -> bool:
     """Whether the operation itself can end in an error. `made` has the binding of each variable."""
-    match binding.operator, binding.arguments:
-        case c.Prim("/" | "mod"), (_, Const(divisor)):
-            return divisor == 0
-        case c.Prim(in_bounds=True), _:
+    operator = binding.operator
+    if isinstance(operator, c.Prim):
+        if operator.in_bounds or operator.name == ":=" or PRIMITIVES[operator.name].effect < Effect.FAILS:
             return False
-        case c.Prim("Array.make") | c.Generate(), (Const(int(size)), *_):
-            return not 0 <= size <= MODEST_SIZE
-        case c.Prim("Array.make") | c.Generate(), (size, *_):
-            return size not in made or made[size].operator != c.Prim("Array.length")
-        case c.Prim(name), _:
-            return PRIMITIVES[name].effect >= Effect.FAILS and name != ":="
-    return False
+        if operator.name in ("/", "mod") and isinstance(divisor := binding.arguments[1], Const):
+            return divisor.value == 0
+        if operator.name != "Array.make":
+            return True
+    elif not isinstance(operator, c.Generate):
+        return False
+    if isinstance(size := binding.arguments[0], Const):
+        return size.value not in range(MODEST_SIZE + 1)
+    return size not in made or made[size].operator != c.Prim("Array.length")
 
 
 def _descends(function: Function, program: Program) -> bool:
@@ -51,17 +52,17 @@ def _essential(program: Program, made: Mapping[Atom, Binding], watched: Sequence
     impure = set(watched)
 
     def must_run(binding: Binding) -> bool:
-        match binding.operator:
-            case c.Prim(name) if PRIMITIVES[name].effect >= Effect.WRITES:
-                return True
-            case c.Call(function):
-                return function in impure
-        return isinstance(binding.operator, c.Apply | c.While) or may_fail(binding, made)
+        if isinstance(operator := binding.operator, c.Prim):
+            effect = PRIMITIVES[operator.name].effect
+            return effect > Effect.FAILS or (effect is Effect.FAILS and may_fail(binding, made))
+        if isinstance(operator, c.Call):
+            return operator.function in impure
+        return isinstance(operator, (c.Apply, c.While)) or may_fail(binding, made)
 
     def scan(block: Block) -> bool:
         before = len(found)
         for binding in block.bindings:
-            inner = [scan(nested) for nested in binding.blocks]
+            inner = list(map(scan, binding.blocks))
             if any(inner) or must_run(binding):
                 found.append(binding)
         return len(found) > before
@@ -124,6 +125,8 @@ class Liveness:
     def visit(self, binding: Binding) -> None:
         target, arguments = binding.target, binding.arguments
         match binding.operator:
+            case c.Prim() | c.Field() | c.MakeTuple():
+                self.pending += arguments
             case c.Call(function) | c.Closure(function):
                 parameters = self.program.functions[function].parameters
                 for parameter, argument in zip(parameters, arguments, strict=False):

@@ -11,7 +11,7 @@ from nablam.lang.types import INT
 from nablam.passes.simplify.share import Available, identity
 
 _NATURAL, _EQUAL, _BELOW = "natural", "equal", "below"
-LENGTH = c.Prim("Array.length")
+LENGTH, MAKE = c.Prim("Array.length"), c.Prim("Array.make")
 
 
 class Ranges:
@@ -23,13 +23,13 @@ class Ranges:
 
     def learn(self, binding: Binding) -> None:
         """What holds once `binding` has run."""
-        if binding.target.type == INT:
+        if (type_ := binding.target.type) == INT:
             self.order[binding.target] = len(self.order)
-        match binding.operator, binding.arguments:
-            case c.Generate() | c.Prim("Array.make"), (size, *_):
-                self.available.add(_NATURAL, [size], size)
-            case (c.Prim("Array.length"), _) | (c.Prim("max"), (Const(0), _)) if binding.target.type == INT:
-                self.available.add(_NATURAL, [binding.target], binding.target)
+            match binding.operator, binding.arguments:
+                case (c.Prim("Array.length"), _) | (c.Prim("max"), (Const(0), _)):
+                    self.available.add(_NATURAL, [binding.target], binding.target)
+        elif type_.name == "array" and (isinstance(binding.operator, c.Generate) or binding.operator == MAKE):
+            self.available.add(_NATURAL, binding.arguments[:1], binding.arguments[0])
 
     def learn_equal(self, one: Atom, other: Atom) -> None:
         """Of two sizes that a check has found equal, the earlier stands for both."""

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Hashable, Mapping
 
-from attrs import astuple
-
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function
 from nablam.passes.simplify.share import identity
@@ -32,8 +30,8 @@ def fingerprint(
         match binding.operator:
             case c.Call(function):
                 what = c.Call, callees.get(function, function)
-            case c.Prim() | c.Loop() | c.Generate():
-                what = what, astuple(binding.operator)  # With the promises, which `==` does not see.
+            case c.Prim(name, in_bounds=in_bounds, purpose=purpose):
+                what = name, in_bounds, purpose  # With the promises, which `==` does not see.
         parts = (*map(of_atom, binding.arguments), *map(of_block, binding.blocks))
         numbers[binding.target] = len(numbers)
         return what, binding.target.type, parts, has_place(binding) and binding.span
