@@ -1,24 +1,20 @@
 """Any stage as a whole program: its types, its definitions with their signatures, and names that do not clash."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
-from attrs import evolve
-
 from nablam.lang.core import Function, Program, Var
-from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.graphs import components
 from nablam.lang.infer.typed import Typed
 from nablam.lang.names import RESERVED as RESERVED
 from nablam.lang.parse import syntax as s
-from nablam.lang.show.declarations import abbreviated, aliases_for, declarations
+from nablam.lang.show.annotations import annotated
+from nablam.lang.show.declarations import aliases_for, declarations
 from nablam.lang.show.layout import Line, text_of
 from nablam.lang.show.naming import Namer
 from nablam.lang.show.printer import show_item
 from nablam.lang.show.resugar import resugar
-from nablam.lang.types import UNIT, Type, Variants, holding, uncurry
+from nablam.lang.types import UNIT, Type
 
 Stage = Typed | s.Tree | Program
 
@@ -85,7 +81,7 @@ def sections(program: Stage, flat: bool = False) -> list[Section]:
     aliases, namer = aliases_for([*library, *own], tree.variants), Namer(s.defined(*own, *library), origins, active)
     short = {type_: Type(group.definitions[0].name) for type_, group in aliases.items()}
     found = [Section(item, _lines(item)) for item in declarations(tree.variants, aliases)]
-    for position, let in enumerate(_annotated([*library, *own], tree.variants, short)):
+    for position, let in enumerate(annotated([*library, *own], tree.variants, short)):
         item = s.map_children(let, namer.top_level)
         made_from = frozenset(origins[variable] for variable in s.defined(let) if origins.get(variable))
         names = {functions[variable]: namer.given[variable] for variable in s.defined(let) if variable in functions}
@@ -127,46 +123,3 @@ def _as_let(statement: s.Statement) -> s.Let:
         return statement
     pattern = s.Literal(None) if statement.type == UNIT else s.Wildcard()
     return s.Let((s.Binding(pattern, statement, span=statement.span),), span=statement.span)
-
-
-def _annotated(lets: Sequence[s.Let], variants: Variants, aliases: Mapping[Type, Type]) -> list[s.Let]:
-    """With the types of parameters and results written out, and of constructors whose name is not theirs alone.
-
-    Where records share a label, the known type chooses. So all that makes such a record has its type written too.
-    """
-    constructors = [(name, each) for name, variant in variants.items() for each in variant.constructors]
-    owners = Counter(word for _, each in constructors for word in (each.name, *each.labels))
-    unclear = [
-        name for name, each in constructors if variants[name].is_record and max(owners[w] for w in each.labels) > 1
-    ]
-    is_unclear = holding(variants, *unclear)
-
-    short = partial(abbreviated, aliases=aliases)
-
-    def typed(term: s.Term) -> s.Term:
-        return term if isinstance(term, s.Literal | s.Annotated) else s.Annotated(term, short(term.type))
-
-    def annotate(node: s.Node) -> s.Node:
-        match node := s.map_children(node, annotate):
-            case s.Construct(name) if owners[name] > 1:
-                return typed(node)
-            case s.Record() if node.type.name in unclear and node.span is not NOWHERE:
-                return typed(node)
-            case s.List(()) | s.Array(()) | s.Construct("None") | s.Apply(s.Name("failwith" | "raise")) if (
-                unclear and node.span is not NOWHERE and is_unclear(node.type)
-            ):
-                return typed(node)
-            case s.Binding(pattern) if unclear and any(isinstance(part, s.Record) for part in s.descendants(pattern)):
-                return (
-                    evolve(node, pattern=s.Annotated(pattern, short(node.value.type)))
-                    if is_unclear(node.value.type)
-                    else node
-                )
-            case s.Lambda(parameters):
-                return evolve(node, parameters=tuple(map(typed, parameters)))
-            case s.Binding(s.Name(), s.Lambda(_, body) as function):
-                _, result = uncurry(function.type, len(function.parameters))
-                return evolve(node, value=evolve(function, body=s.Annotated(s.unannotated(body), short(result))))
-        return node
-
-    return [s.map_children(let, annotate) for let in lets]
