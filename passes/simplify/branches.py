@@ -35,8 +35,8 @@ def conditional(inliner: "Inliner", binding: Binding, name: str) -> Atom:
 
     for side, (failing, other) in enumerate([binding.blocks, binding.blocks[::-1]]):
         # A call in the other arm may be that of a loop, whose test must stay as it is.
-        if inliner.is_whole and fails(failing) and not fails(other) and not any(c.tail_calls(other)):
-            arm = inliner.block_knowing(ended(failing, UNIT), partial(learn, not side))
+        if inliner.is_whole and inliner.will_fail(failing) and not (fails(other) or any(c.tail_calls(other))):
+            arm = ended(inliner.block_knowing(failing, partial(learn, not side)), UNIT)
             inliner.emit(c.If(), [_negated(inliner, test) if side else test], UNIT, [arm, Block((), (), NOTHING)])
             learn(bool(side))
             match inliner.made.get(test):

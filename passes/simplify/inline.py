@@ -141,6 +141,17 @@ class Inliner(Rewriter):
             self.names[cast(Var, block.result)] = name
         return self.inline(block, arguments)
 
+    def inlined(self, operator: c.Operator) -> Block | None:
+        """The body that takes the place of a call."""
+        if not isinstance(operator, c.Call):
+            return None
+        return self.called_once.get(operator.function) or self.small.get(operator.function)
+
+    def will_fail(self, block: Block) -> bool:
+        """Whether the block always fails, itself or in what it inlines."""
+        bodies = (self.inlined(binding.operator) for binding in block.bindings)
+        return branches.fails(block) or any(body and branches.fails(body) for body in bodies)
+
     def arguments(self, binding: Binding) -> list[Atom]:
         atoms = [self.atoms.get(atom, atom) if isinstance(atom, Var) else atom for atom in binding.arguments]
         return [self.ranges.canonical(a) if a.type == INT else NOTHING if a.type == UNIT else a for a in atoms]
@@ -149,7 +160,7 @@ class Inliner(Rewriter):
         operator, arguments, type_ = binding.operator, self.arguments(binding), binding.target.type
         self.span, name = self.calls.of(binding.span), self.names.pop(binding.target, binding.target.name)
         match operator:
-            case c.Call(function) if body := self.called_once.get(function) or self.small.get(function):
+            case c.Call(function) if body := self.inlined(operator):
                 origin = self.origins.get(function, function.origin)
                 self.taken_in = self.taken_in or origin
                 if not origin:

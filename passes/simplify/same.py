@@ -30,8 +30,10 @@ def fingerprint(
         match binding.operator:
             case c.Call(function):
                 what = c.Call, callees.get(function, function)
-            case c.Prim(name, in_bounds=in_bounds, purpose=purpose):
-                what = name, in_bounds, purpose  # With the promises, which `==` does not see.
+            case c.Prim(in_bounds=in_bounds, purpose=purpose):
+                what = what, in_bounds, purpose  # With the promises, which `==` does not see.
+            case c.Loop(lanes=lanes) | c.Generate(lanes=lanes):
+                what = what, lanes
         parts = (*map(of_atom, binding.arguments), *map(of_block, binding.blocks))
         numbers[binding.target] = len(numbers)
         return what, binding.target.type, parts, has_place(binding) and binding.span

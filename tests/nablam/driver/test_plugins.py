@@ -28,7 +28,7 @@ PASSES = [Pass("swap", lambda program, _: Swap().program(program))]
 
 
 def test_the_worked_plugin(command):
-    Path("square.nab").write_text("for i = 3 to 3 do print (float i ** 2.0, 2.0 ** float i) done")
+    Path("square.nab").write_text("let x = float (Array.length Sys.argv + 2) let () = print (x ** 2.0, 2.0 ** x)")
     assert command("square.nab", "--plugin", STRENGTH).out == "(9.0, 8.0)\n"
     assert command("dump", "square.nab", "--plugin", STRENGTH, "--after", "strength").out.count(" ** ") == 1
     assert command("verify", "square.nab", "--plugin", STRENGTH).out.endswith("strength: ok\n")
@@ -51,7 +51,7 @@ def test_passes_run_in_the_order_given(command):
         ("mono,derive,anf,lift,ad", "`defun` is missing"),
         ("mono,derive,anf,lift,defun,oneref", "`ad` is missing"),
         ("mono,derive,anf,derive", "`derive` comes too late"),
-        ("mono,fuse", "there is no pass `fuse`"),
+        ("mono,melt", "there is no pass `melt`"),
     ],
 )
 def test_a_wrong_order_names_the_pass(command, passes, message):
