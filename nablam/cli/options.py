@@ -79,7 +79,10 @@ def pipeline_options(command: Command) -> Command:
 
 @frozen
 class Job:
-    """The values of `pipeline_options`. The functions called `trace` are not inlined."""
+    """The values of `pipeline_options`. The functions called `trace` are not inlined.
+
+    Unless it is `native`, the passes that serve only native code are left out.
+    """
 
     ad: str = field(converter=checked_strategy)
     pure: bool
@@ -92,10 +95,11 @@ class Job:
     stats: bool
     max_depth: int
     trace: str = ""
+    native: bool = True
 
     @property
     def options(self) -> Options:
-        return Options(self.ad, self.pure, self.trap_nan, self.trace, self.fast_math)
+        return Options(self.ad, self.pure, self.trap_nan, self.trace, self.fast_math, native=self.native)
 
     def steps(self, typed: Typed, inner: bool = False) -> Iterator[Step]:
         """With `inner`, the steps of a pass come before its stage."""

@@ -5,9 +5,10 @@ from difflib import get_close_matches
 from typing import Any
 
 import click
+from attrs import evolve
 
 from nablam.cli.options import Job, pipeline_options, print_counts
-from nablam.driver import Misuse
+from nablam.driver import FINAL, Misuse
 from nablam.driver.backends import C, prepared, run_prepared
 from nablam.driver.cache import cached, used_files
 from nablam.lang.core import Program, all_functions
@@ -26,6 +27,7 @@ _trace_option = click.option(
 def _run(source: Source, check: Callable[[Source], Typed], arguments: list[str], job: Job) -> None:
     if job.trace and job.backend == C:
         raise Misuse("--trace needs the interpreter; leave out `--backend c`")
+    job = evolve(job, native=job.backend == C or job.until != FINAL)
     notices: list[Notice] = []
 
     def compiled() -> tuple[Any, list[Notice]]:

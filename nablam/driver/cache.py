@@ -17,7 +17,6 @@ from typing import TypeVar, cast
 
 from platformdirs import user_cache_path
 
-import nablam
 from nablam.lang.core import NOTHING
 from nablam.lang.diagnostics import NOWHERE, Error, Source
 from nablam.lang.parse.lexer import tokens
@@ -44,7 +43,7 @@ def cached(key: object, sources: Sequence[Source], make: Callable[[], T]) -> T:
     with suppress(OSError):
         if (data := path.read_bytes())[:32] == _digest(data[32:]):
             unpickler = pickle.Unpickler(io.BytesIO(data[32:]))
-            unpickler.persistent_load = shared.__getitem__  # type: ignore[method-assign, assignment]
+            unpickler.persistent_load = shared.__getitem__  # type: ignore[method-assign]
             with suppress(OSError):
                 path.touch()
             return cast(T, unpickler.load())
@@ -86,14 +85,14 @@ def _version() -> object:
                 yield entry.path
 
     parts = [os.path.dirname(str(sys.modules[f"nablam.{part}"].__file__)) for part in ("lang", "passes", "runtime")]
-    folders = dict.fromkeys(map(os.path.realpath, [nablam.__path__[0], *parts]))
+    folders = dict.fromkeys(map(os.path.realpath, [Path(__file__).parent.parent, *parts]))
     return sys.version, stamps(sorted({path for folder in folders for path in files(folder)}))
 
 
 def _pickled(value: object, shared: Sequence[object]) -> bytes:
     stream, places = io.BytesIO(), {id(each): place for place, each in enumerate(shared)}
     pickler, limit = pickle.Pickler(stream), sys.getrecursionlimit()
-    pickler.persistent_id = lambda each: places.get(id(each))  # type: ignore[method-assign, assignment]
+    pickler.persistent_id = lambda each: places.get(id(each))  # type: ignore[method-assign]
     sys.setrecursionlimit(min(limit, DEEPEST))
     try:
         pickler.dump(value)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from attrs import evolve
 
@@ -70,11 +70,11 @@ def _checked(current: Pass, program: Stage, options: Options, files: Sequence[st
     try:
         result: Any = current.run(program, options)
         steps = list(result) if isinstance(result, Iterator) else None
-        made = steps[-1][-1] if steps else result
+        made: Any = steps[-1][-1] if steps else result
         due = (Program,) if current.takes is Program else (current.takes, Tree, Program)
         if not isinstance(made, due):
             raise CompilerBug(f"it gave a {type(made).__name__}, not a {due[0].__name__}")
-        check_step(Step(current.name, made, current))
+        check_step(Step(current.name, cast(Stage, made), current))
     except (Error, MemoryError, BrokenPipeError):
         raise
     except CompilerBug as bug:

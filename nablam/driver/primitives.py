@@ -39,7 +39,7 @@ def checked_primitive(file: str, row: Primitive, earlier: Sequence[Primitive]) -
             raise Fault(f"`{row.name}` failed: {explain(failure, [file])}") from None
         if not isinstance(value, (int, float) if result is float else result):
             raise Fault(f"`{row.name}` gave a {type(value).__name__}, not a {result.__name__}")
-        if result is int and not SMALLEST_INT <= value <= LARGEST_INT:
+        if isinstance(value, int) and result is int and not SMALLEST_INT <= value <= LARGEST_INT:
             raise Fault(f"`{row.name}` gave an int of more than 64 bits")
         return result(value)
 

@@ -67,7 +67,7 @@ def _definition(items: Sequence[s.Item], name: str) -> s.Binding | None:
 def _taking(count: int, term: s.Term, typed: Typed) -> s.Term:
     """`term` as a function that is written with all its parameters: `grad f` as `fun x -> grad f x`."""
     written, body = (term.parameters, term.body) if isinstance(term, s.Lambda) else ((), term)
-    names = Names({each.name for each in (*s.defined(*typed.statements), *s.names(*written))})
+    names = Names({each.name for each in s.defined(*typed.statements)} | {each.name for each in s.names(*written)})
     more = tuple([s.Name(names.fresh("xyz"[at % 3]), span=term.span) for at in range(count - len(written))])
     if more:
         function, given = (body.function, body.arguments) if isinstance(body, s.Apply) else (body, ())

@@ -61,9 +61,8 @@ def _needed(roots: Sequence[Section], parts: Sequence[Section]) -> set[int]:
     owners: dict[Hashable, Section] = {}
     for part in parts:
         types = part.item.definitions if isinstance(part.item, s.TypeGroup) else ()
-        owners |= dict.fromkeys(
-            [*s.defined(part.item), *defined(part.item), *[Type(each.name) for each in types]], part
-        )
+        values = s.defined(part.item) if isinstance(part.item, s.Let) else ()
+        owners |= dict.fromkeys([*values, *defined(part.item), *[Type(each.name) for each in types]], part)
     sections = {id(part): part for part in (*roots, *parts)}
 
     def needs(number: int) -> list[int]:
