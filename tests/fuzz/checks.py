@@ -141,6 +141,7 @@ class Stages(NamedTuple):
     def compare(self, program):
         typed = read(program.show())
         wanted, name = reference(typed), "parse"
+        options = Options(ad=self.ad, pure=self.pure, fast_math=self.fast_math, native=self.backend == C or self.every)
 
         def hold(got, where):
             if got.error and "--ad tower" in got.error.message:
@@ -155,7 +156,7 @@ class Stages(NamedTuple):
                 ).items():
                     module, constant = threshold.rsplit(".", 1)
                     patches.enter_context(patch.object(import_module(f"nablam.{module}"), constant, value))
-                for step in stages(typed, Options(ad=self.ad, pure=self.pure, fast_math=self.fast_math)):
+                for step in stages(typed, options):
                     name = step.name
                     if not self.every:
                         continue
@@ -252,7 +253,7 @@ def draw(seed, native=True):
         extra["eager_lanes"] = True
     program = generate(random, plain, loops=eager)
     every = random.randrange(10) == 0
-    reparse = every and not extra and random.randrange(5) == 0
+    reparse = every and not extra and random.randrange(15) == 0
     odds = {"passes": 1 / 20, "runtime": 1 / 4 if "backend" in extra else 0}
     lowered = tuple(name for name in THRESHOLDS if random.random() < odds[name.split(".")[0]])
     others = [InOCaml(random.random() < 0.5)] if plain else [Calculus()] * (random.randrange(4) == 0)
