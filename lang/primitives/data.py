@@ -22,6 +22,7 @@ ROWS = [
     Primitive("compare", "'d -> 'd -> int"),
     Primitive("Hashtbl.hash", "'d -> int", noun="hashed"),
     Primitive("show", "'d -> string"),
+    Primitive("Printexc.to_string", "exn -> string", noun="described"),
     Primitive("print", "'d -> unit", effect=Effect.WORLD),
     # Of a function, `flatten` and `unflatten` stay until the pass `models`.
     Primitive("flatten", "'m -> float array"),

@@ -50,13 +50,14 @@ from nablam.passes.lower.mono import Specialiser, Use
 # These cannot fail and take no function, so all uses share one instance.
 _SHARED = frozenset(
     {"show", "print", "write", "write_argument", "hash", "Hashtbl.hash", "count_floats"}
-    | {"order", "compare", "min", "max", "==", "!=", *COMPARISONS}
+    | {"Printexc.to_string", "brief", "order", "compare", "min", "max", "==", "!=", *COMPARISONS}
 )
 # For each operation, which parameter has the type that decides its instance.
 _SUBJECT = dict.fromkeys([*_SHARED, "flatten", "unflatten", "stop_gradient"], 0)
 _SUBJECT |= {"hash": 1, "map_floats": 1, "map2_floats": 1, "fold_floats": 2}
 _FOR_ANY_TYPE = {
     **{"show": "show_pieces", "print": "print_shown", "flatten": "flatten_data", "unflatten": "unflatten_data"},
+    "brief": "brief_other",
     **{"stop_gradient": "stop_floats", "min": "smaller", "max": "larger", "Hashtbl.hash": "hash_data"},
     **{name: PRIMITIVES[name].noun for name in ("!=", *COMPARISONS) if name != "="},
 }
@@ -110,7 +111,7 @@ class Deriver(Specialiser):
 
     def name(self, node: s.Name, type_: Type, span: Span) -> s.Name:
         scheme = self.module.schemes.get(node.name)
-        if node.name in _SUBJECT and node.binder is (scheme and scheme.variable):
+        if node.name in _SUBJECT and node.binder in (None, scheme and scheme.variable):
             return self.operation(node.name, type_, span)
         return super().name(node, type_, span)
 

@@ -63,6 +63,14 @@ def _write(cases: Sequence[Case], as_argument: bool = False) -> str:
     return "x rest = match x with " + " | ".join(f"{c.pattern('x')} -> {pieces(c)}" for c in cases)
 
 
+def _describe(cases: Sequence[Case]) -> str:
+    def text(case: Case) -> str:
+        fields = ' ^ ", " ^ '.join(f"brief {x}" for x in case.fields("x"))
+        return f'"{case.name}(" ^ {fields} ^ ")"' if fields else f'"{case.name}"'
+
+    return "x = match x with " + " | ".join(f"{c.pattern('x')} -> {text(c)}" for c in cases)
+
+
 def _both(cases: Sequence[Case], alike: Callable[[Case], str], otherwise: str) -> str:
     """A match on `a` and `b`, with what to do if they have one constructor, and if not."""
     arms = [f"{case.pattern('a')}, {case.pattern('b')} -> {alike(case)}" for case in cases]
@@ -128,6 +136,7 @@ def _count(cases: Sequence[Case]) -> str:
 _TEXT: dict[str, Callable[[Sequence[Case]], str]] = {
     "write": _write,
     "write_argument": partial(_write, as_argument=True),
+    "Printexc.to_string": _describe,
     "=": partial(_all, "="),
     "==": partial(_all, "=="),
     "order": partial(_order, "order"),
