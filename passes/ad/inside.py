@@ -19,7 +19,7 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Function, Program, Var
-from nablam.lang.effects import stores_in
+from nablam.lang.effects import reads, stores_in
 from nablam.lang.forms import operands
 from nablam.lang.graphs import reachable
 from nablam.lang.primitives import BARRIERS, CUSTOM, PRIMITIVES, RULES, Primitive
@@ -54,6 +54,10 @@ def survey(program: Program, mode: str) -> dict[Binding, Verdict]:
     @cache
     def captures(f: Function) -> bool:
         bodies = c.reached_from(trial, [f])
+        read = {flow.shape(b.arguments[0]) for b in c.walk(*bodies.values()) if reads(b.operator)}
+        seen = reachable(flow.parameters(f), lambda s: s.successors() if s.type.name != "ref" or s in read else ())
+        if activity.active.keys().isdisjoint(seen):
+            return False  # It may still share a type with active data, as all exceptions do.
         moves = activity.moves(bodies)
         moved = reachable([shape for shape in moves if shape in activity.active], moves.__getitem__)
         used = [

@@ -64,6 +64,8 @@ class Handlers:
             graph[binding], graph[body] = [body, *returned.bindings, *raised.bindings], [*body.bindings]
         for binding in c.applications(BARRIERS, *bodies):
             graph[binding] = [*arrows(flow.shape(binding.arguments[0]))]  # No exception gets out of a custom rule.
+        for binding in c.applications(["_smooth_vjp"], *bodies):
+            graph[binding] = []  # The library has checked the sizes.
         for binding in c.applications(CONTROL, *bodies):
             function = flow.shape(binding.arguments[0])
             answer, graph[binding] = function.type.arguments[RESULT], []

@@ -36,7 +36,7 @@ def exceptions_to_data(program: Program) -> Program:
     loops = [binding for binding in c.walk(*program.bodies) if c.is_loop(binding)]
     if left := {b for b in loops if any(inner in handlers.serious for block in b.blocks for inner in block.bindings)}:
         handlers = Handlers(loops_to_functions(program, left))
-    return _Converter(handlers).run()
+    return evolve(_Converter(handlers).run(), warnings=tuple(crossing.lost_slopes(handlers)))
 
 
 class _Converter(Outcomes):

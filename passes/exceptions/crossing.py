@@ -1,12 +1,15 @@
 """How an exception gets past a primitive that runs a function: `reset`, `shift`, a derivative call or a rule."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Const, Var
-from nablam.lang.primitives import CUSTOM
-from nablam.lang.types import BOOL, FLOAT, INT, STRING, UNIT, Type, arrow, holding, uncurry
+from nablam.lang.diagnostics import Notice
+from nablam.lang.primitives import CUSTOM, DERIVATIVES
+from nablam.lang.types import BOOL, EXN, FLOAT, INT, STRING, UNIT, Type, arrow, holding, uncurry
 from nablam.passes.analysis.flow import PARAMETER, RESULT, arrows
+from nablam.passes.analysis.handlers import Handlers
 from nablam.passes.exceptions.outcomes import RAISED, Outcomes
 
 _SOME_SCALAR: dict[Type, c.Scalar] = {INT: 0, FLOAT: 0.0, BOOL: False, STRING: "", UNIT: None}
@@ -70,6 +73,26 @@ def leave(code: Outcomes, binding: Binding) -> Atom:
         operands[0] = _guarded_rule(code, operands[0], left, forward=name == "custom_jvp")
     value = code.emit(binding.operator, [own, *operands], code.type_of(binding.target))
     return code.bind(code.prim("!", left), lambda _: code.returned(value), type_)
+
+
+def lost_slopes(handlers: Handlers) -> Iterator[Notice]:
+    """No rule says how the floats in an exception depend on `x`. That matters if some handler takes them out."""
+    program = handlers.flow.program
+    rules = [rule for rule in c.applications(CUSTOM, *program.bodies) if rule in handlers.serious]
+    if not rules or DERIVATIVES.isdisjoint(c.primitives_in(*program.bodies)):
+        return
+    has_float, used = holding(program.variants, "float", "->"), set(c.uses(*program.bodies))
+    opened = {
+        tag
+        for match in c.walk(*program.bodies)
+        if isinstance(match.operator, c.Match) and match.arguments[0].type == EXN
+        for tag, case in zip(match.operator.tags, match.blocks, strict=True)
+        if tag is not None and any(field in used and has_float(field.type) for field in case.parameters)
+    }
+    for span, tag in {(rule.span, tag): None for rule in rules for tag in opened if handlers.serious[rule] >> tag & 1}:
+        name = program.variants[EXN.name].constructors[tag].name
+        message = f"the floats that `{name}` carries out of the function of this custom rule have the derivative 0"
+        yield Notice(message, span, "return them, in a `result` say, and let the rule give their derivative")
 
 
 def _guarded_rule(code: Outcomes, rule: Atom, left: Atom, forward: bool) -> Atom:

@@ -69,3 +69,37 @@ def test_a_checkpoint_that_may_be_left_still_recomputes():
     text = """let f x = if x > 1.0 then raise Exit else sin x
               let () = print (grad (fun x -> try checkpoint f x with Exit -> x) 0.0)"""
     assert (stage(text, "ad").notes, output(text)) == ((), "1.0")
+
+
+ROOT = """exception Below of float
+let root x = custom_vjp (fun x -> if x < 0.0 then raise (Below x) else sqrt x) (fun _ y dy -> dy / (2.0 * y)) x
+"""
+
+
+@pytest.mark.parametrize(("case", "warnings"), [("Below y -> y", 1), ("Below _ -> x", 0)])
+def test_floats_that_leave_a_custom_rule_get_a_warning_if_they_are_used(case, warnings):
+    found = stage(f"{ROOT} let () = print (grad (fun x -> try root x with {case}) 4.0)", "exceptions").warnings
+    assert [notice.span.line for notice in found if "`Below`" in notice.message] == [2] * warnings
+
+
+def test_a_rule_that_may_raise_does_not_capture_what_other_exceptions_carry():
+    text = f"""{ROOT} exception Above of float
+               let f x = try if x > 9.0 then raise (Above x) else root x with Above y -> y * y | Below _ -> -x
+               let () = print (List.map (grad f) [-1.0; 4.0; 10.0])"""
+    assert output(text, ad="pullback") == "[-1.0; 0.25; 20.0]"
+
+
+def test_a_handler_of_everything_leaves_the_solvers_alone():
+    text = "let () = print (grad (fun x -> try (solve [|[|x|]|] [|1.0|]).(0) with _ -> x) 2.0)"
+    assert output(text, ad="pullback") == "-0.25"
+
+
+@pytest.mark.parametrize("term", ["matmul [|[|1.0|]|] [||]", "matmul [|[|1.0; 2.0|]|] [|[|1.0|]; [||]|]"])
+def test_sizes_that_do_not_fit_a_product_can_be_caught(term):
+    assert output(f"print (try {term} with Invalid_argument _ -> [||])", "exceptions") == "[||]"
+
+
+def test_an_exception_has_a_text_whatever_it_carries():
+    text = """exception Odd of int * (int -> int) * float * string
+              let () = print (Printexc.to_string (Odd (-1, succ, 1.0, "a")))"""
+    assert output(text) == 'Odd(-1, _, 1., "a")'
