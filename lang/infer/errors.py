@@ -90,9 +90,13 @@ def mismatch(solver: Solver, failure: Mismatch, node: s.Node, found: Type, expec
     if failure.reason == "infinite":
         message = f"{why} `{expected}`, but this is `{found}`, and a type cannot contain itself"
         return Error("type", message, node.span, "look for a missing or extra argument, or `::` with its sides swapped")
-    if failure.reason in ("data", "input"):
-        culprit = describe(expected if found.is_variable else found)
-        return not_data(failure.reason == "input", f"{why} data, but this is {culprit}", node.span)
+    if failure.reason == "input":
+        message = "the input of a derivative may hold data and functions, but here it holds a ref"
+        hint = "differentiate with respect to the floats in it, and build it inside the function"
+        return Error("type", message, node.span, hint)
+    if failure.reason == "data":
+        culprit = expected if found.is_variable else found
+        return not_data(f"{why} data, but this is {describe(culprit)}", node.span, closure=culprit.name == "->")
     hint = _CONVERSIONS.get((expected, found), "")
     if (expected.name, found) == ("format", STRING):
         return Error(
@@ -117,13 +121,9 @@ def answers_differ(solver: Solver, own: Type, around: Type, span: Span) -> Error
     return Error("type", f"this `shift` has the answer type `{own}`, but the `reset` around it has `{around}`", span)
 
 
-def not_data(is_input: bool, message: str, span: Span) -> Error:
-    if is_input:
-        hint = "differentiate with respect to the floats in it, and build it inside the function"
-        return Error(
-            "type", "the input of a derivative may hold data and functions, but here it holds a ref", span, hint
-        )
-    return Error("type", message, span, "data has no function and no ref inside")
+def not_data(message: str, span: Span, closure: bool) -> Error:
+    way_round = "; `flatten` gives the floats of a closure, and `unflatten` puts them back" * closure
+    return Error("type", message, span, f"data has no function and no ref inside{way_round}")
 
 
 def not_a_function(solver: Solver, call: s.Apply, function: s.Term, taken: int, result: Type) -> Error:
@@ -135,7 +135,7 @@ def not_a_function(solver: Solver, call: s.Apply, function: s.Term, taken: int, 
         return Error("type", message, call.span, "a call inside a call needs parentheses, as in `f (g x)`")
     message = f"{name} is {describe(solver.readable(result)[0])}, not a function, so it takes no argument"
     if kind and Kind.NUMBER not in kind:
-        return not_data(Kind.INPUT in kind, message, function.span)
+        return not_data(f"{name} must be data here, so it cannot be a function", function.span, closure=True)
     indexed = result.name == "array" and isinstance(call.arguments[0], s.List | s.Literal)
     return Error("type", message, function.span, "an item of an array is `a.(i)`" if indexed else "")
 
@@ -175,6 +175,8 @@ def _slip_in_operands(solver: Solver, error: Error, call: s.Apply, name: str, pa
         return "this is read as a subtraction: a negative argument needs parentheses, as in `f (-1.0)`"
     if name == ":=" and isinstance(left, s.Apply) and getattr(left.function, "name", "") == ".()" and not passed:
         return "an item of an array is written with `a.(i) <- v`"
+    if name == ":=" and isinstance(left, s.Field) and not passed:
+        return f"a mutable field is written with `r.{left.label} <- v`"
     if name == "=" and not passed and "ref" in error.message:
         return "read a ref with `!r`, and write it with `r := v`"
     if name == "^" and re.search("is an? (number|int|float)$", error.message):

@@ -22,6 +22,8 @@ def warnings(statements: Sequence[s.Statement], solver: Solver) -> Iterator[Noti
                 yield from _constant_input(node, solver)
             case s.Apply():
                 yield from _negated_power(node)
+            case s.Block():
+                yield from _idle(node.statements, solver)
             case s.Match(_, cases, handlers):
                 yield from _coverage(cases, node.span, solver, whole=bool(cases))
                 yield from _coverage(handlers, node.span, solver, whole=False)
@@ -37,6 +39,15 @@ def _constant_input(name: s.Name, solver: Solver) -> Iterator[Notice]:
         if not any(part[0] == "'" or holds(solver.variants, part, {"float": True}) for part in names_in([type_])):
             message = f"the input of this derivative is {describe(solver.readable(type_)[0])}, which holds no float"
             yield Notice(message, name.span, "only floats have derivatives; everything else is copied from the input")
+
+
+def _idle(statements: Sequence[s.Statement], solver: Solver) -> Iterator[Notice]:
+    """What stands before a `;` and looks as if it did something."""
+    for call in [statement for statement in statements if isinstance(statement, s.Apply)]:
+        if solver.head(call.type).name == "->":
+            yield Notice("this call still needs an argument, and its result is dropped", call.span)
+        elif isinstance(call.function, s.Name) and call.function.name == "=" and not call.function.binder:
+            yield Notice("this compares, and its result is dropped", call.span, "to write, use `<-` or `:=`")
 
 
 def _negated_power(call: s.Apply) -> Iterator[Notice]:

@@ -28,7 +28,9 @@ def check_record(
         raise Error("type", f"the field `{label}` is given twice", term.span)
     if whole and (missing := [f"`{label}`" for label in record.labels if label not in labels]):
         message = f"this record lacks the field{'s' * (len(missing) > 1)} {', '.join(missing[:10])}"
-        raise Error("type", message, term.span, "`{r with …}` takes the other fields from `r`")
+        commas = isinstance(item := term.items[-1], s.Tuple) and item.span.start == item.items[0].span.start
+        hint = "fields are separated by `;`" if commas else "`{r with …}` takes the other fields from `r`"
+        raise Error("type", message, term.span, hint)
     if base:  # The fields that are replaced may change their types, and with them the record's.
         for label, type_ in _fields(inference, base, name, base.type, "`with` needs")[1].items():
             if label not in labels:

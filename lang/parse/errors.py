@@ -64,6 +64,8 @@ HABITS = {
     r"[−–—]": "the minus sign is `-`",
     r"\.[0-9]": "a float starts with a digit, as in `0.5`",
     r"\belif\b.*?\bthen": "`elif` is written `else if`",
+    r"^Format(\.\w+)?$": "`Printf` has `printf`, `sprintf` and `fprintf`, with `\\n` for `@.` and no boxes",
+    r"^Scanf(\.\w+)?$": "take `read_line ()` apart with `String.split_on_char` and `int_of_string`",
 }
 
 # The parts of OCaml that stay out, each with what to write. The patterns apply as those of habits do.
@@ -198,6 +200,8 @@ def _unexpected(
         hint = "several statements after `then` go in `begin … end`"
     elif token in ("if", "fun", "function", "match", "let", "try") and "POWER" in allowed:
         hint = f"as an argument, `{token} …` needs parentheses; as a statement, a `;` before it"
+    elif token in (",", ":", "=") and not allowed.isdisjoint({"}", ":"}) and "{" in stack[-9:]:
+        hint = "a record type is `{ x : float; y : float }`, and a value `{ x = 1.0; y = 2.0 }`"
     elif token in KEYWORDS and token.type != "NAME" and "_" in allowed:
         hint = f"`{token}` is a keyword, so it cannot be a name"
     return fault("syntax", f"expected {_in_words(allowed)}, but found {found}", here, hint)
