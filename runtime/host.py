@@ -23,13 +23,14 @@ class Host:
     rows of a matrix, and so copies it only once.
     """
 
-    __slots__ = ("block", "blocks", "given", "given_strings", "position", "strings", "used", "words")
+    __slots__ = ("block", "blocks", "given", "given_strings", "keys", "position", "strings", "used", "words")
 
     def __init__(self, words: Any = b"", strings: Iterable[str] = (), blocks: Sequence[Any] = ()) -> None:
         self.words, self.position, self.strings = words, 0, iter(strings)
         self.blocks, self.block, self.used = [*blocks], 0, 0
         self.given: Any = bytearray()
         self.given_strings: list[str] = []
+        self.keys: dict[str, list[Any]] = {}  # How the caller has spelled the labels of each type of record.
 
     def take(self, word: Struct) -> Value:
         if self.position >= len(self.words):

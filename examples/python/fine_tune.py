@@ -58,7 +58,8 @@ def main():
     images, unseen, labels, answers = train_test_split(images / 16, labels, test_size=450, random_state=0)
     with tempfile.TemporaryDirectory() as folder:
         export(images, labels, Path(folder, "digits.onnx"))
-        weights, forward = nablam.from_onnx(Path(folder, "digits.onnx"), options.backend, dims={"batch": BATCH})
+        path = Path(folder, "digits.onnx")
+        weights, forward = nablam.from_onnx(path, options.backend, dims={"batch": BATCH}, named=True)
 
     def accuracy():
         return np.mean(np.concatenate([forward(weights, batch).argmax(axis=1) for batch in moved(unseen)]) == answers)
@@ -67,7 +68,7 @@ def main():
     gradient = nablam.grad(nablam.compile(forward.source + LOSS, options.backend).loss)
     for index, batch in track([*enumerate(moved(images))] * options.epochs, description="fine-tuning"):
         slopes = gradient(weights, batch, labels[index * BATCH : (index + 1) * BATCH])
-        weights = tuple(weight - 0.1 * slope for weight, slope in zip(weights, slopes, strict=True))
+        weights = {name: weight - 0.1 * slopes[name] for name, weight in weights.items()}
     print(f"after: {accuracy():.1%}")
 
 

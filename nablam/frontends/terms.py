@@ -16,11 +16,10 @@ from attrs import evolve
 from nablam.lang.core import Scalar
 from nablam.lang.diagnostics import NOWHERE, Source, Span
 from nablam.lang.graphs import reachable
-from nablam.lang.names import Names
+from nablam.lang.names import RESERVED, Names
 from nablam.lang.parse import syntax as s
 from nablam.lang.parse.parser import parse
 from nablam.lang.primitives import PRIMITIVES, Effect
-from nablam.lang.show.listing import RESERVED
 from nablam.lang.show.printer import show_item
 
 NOTHING = s.Literal(None)
@@ -72,15 +71,18 @@ def identity(term: s.Node) -> object:
     )
 
 
+def plain(name: str) -> str:
+    """Nablam takes only some names for variables, and those with an underscore first are the library's."""
+    letters = "".join(letter if letter.isalnum() else "_" for letter in name.lower()).lstrip("_")
+    return letters if letters[:1].isalpha() and not letters[0].isupper() else f"v{letters}"
+
+
 class Variables:
     def __init__(self) -> None:
         self._numbers = count()
 
     def fresh(self, stem: str = "") -> s.Name:
-        """Nablam takes only some names for variables, and those with an underscore first are the library's."""
-        letters = "".join(letter if letter.isalnum() else "_" for letter in stem.lower()).lstrip("_")
-        plain = letters if not stem or (letters[:1].isalpha() and not letters[0].isupper()) else f"v{letters}"
-        return s.Name(f"{plain}#{next(self._numbers)}")
+        return s.Name(f"{stem and plain(stem)}#{next(self._numbers)}")
 
 
 def tidied(item: s.N) -> s.N:
@@ -191,7 +193,7 @@ def finished(items: Sequence[s.Let], first: s.Name, *support: Path) -> tuple[lis
     return [*[item for name, item in known.items() if name in needed], *done], spelled[first.name]
 
 
-def shown(items: Sequence[s.Let]) -> str:
+def shown(items: Sequence[s.Item]) -> str:
     """A program of its own. A built-in definition is given as it was written."""
     texts = [
         item.span.source.text[item.span.start : item.span.end]

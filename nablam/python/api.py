@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache, partial, update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, Protocol, overload
@@ -46,14 +46,21 @@ def from_onnx(
     ad: str = "auto",
     dims: Mapping[str, int] | None = None,
     fast_math: bool = False,
+    named: bool = False,
+    constants: Collection[str] = (),
 ) -> tuple[Any, Function]:
-    """The weights of a model, and `forward(weights, *inputs)`. `dims` has sizes for the named dimensions."""
+    """The weights of a model, and `forward(weights, *inputs)`. `dims` has sizes for the named dimensions.
+
+    The weights are a dict if they are `named`, and else a tuple. `constants` names initializers that are no weights.
+    """
     from nablam.frontends.onnx.model import read_model
 
-    weights, text = read_model(path, dims or {})
-    return weights, read_module(Source(f"<{os.fspath(path)} in Nablam>", text), Settings(backend, ad, fast_math))[
-        "forward"
-    ]
+    with room():
+        model = read_model(path, dims or {}, named, constants)
+    source = Source(f"<{os.fspath(path)} in Nablam>", model.text)
+    forward = Module(source, model.items, Settings(backend, ad, fast_math), printed=True)["forward"]
+    forward.constants = model.constants
+    return model.weights, forward
 
 
 def load_ipython_extension(shell: Any) -> None:

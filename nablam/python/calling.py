@@ -7,7 +7,7 @@ import pickle
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -76,9 +76,9 @@ class Specialised:
         self.idle: list[tuple[Machine, Callable[[], object]]] = []
 
     def steps(self) -> Iterator[Step]:
-        return driver.steps_until(
-            self.callee.program(self.types), Options(ad=self.settings.ad, fast_math=self.settings.fast_math)
-        )
+        own = self.settings
+        options = Options(ad=own.ad, fast_math=own.fast_math, native=own.backend == C)
+        return driver.steps_until(self.callee.program(self.types), options)
 
     @cached_property
     def program(self) -> Program:
@@ -116,7 +116,9 @@ class Specialised:
         finally:
             machine.host = nobody  # An idle program must not keep the arguments alive.
             self.idle.append((machine, run))
-        return self.take(Host(theirs.given, theirs.given_strings), self.types[-1], self.variants)
+        result = Host(theirs.given, theirs.given_strings)
+        result.keys = ours.keys
+        return self.take(result, self.types[-1], self.variants)
 
     def snapshot(self) -> Callable[[Sequence[Any], "Function"], Any]:
         """`call`, with all that it reads besides its arguments as it is now."""
@@ -132,6 +134,7 @@ class Function(ABC):
 
     __name__: str
     _names: Sequence[str]  # Of the parameters.
+    constants: Mapping[str, Any]  # Only of the `forward` of an ONNX model.
 
     @abstractmethod
     def _specialise(self, arguments: Sequence[Any]) -> Specialised: ...

@@ -98,14 +98,15 @@ class Module:
 
     __iter__ = None  # Python would try `self[0]`.
 
-    def __init__(self, source: Source, items: Sequence[s.Item], settings: Settings) -> None:
-        self._source, self._items, self._settings = source, items, settings
+    def __init__(self, source: Source, items: Sequence[s.Item], settings: Settings, printed: bool = False) -> None:
+        """If the source was `printed` from the items, their places are elsewhere."""
+        self._source, self._items, self._settings, self._printed = source, items, settings, printed
         with room():
             self._checked = Checked(items)
         self._functions: dict[str, Defined] = {}
 
     def _function(self, name: str, derivatives: Sequence[Derivative] = ()) -> Defined:
-        return Defined(self, Callee(self._items, name, Derivative.stored(derivatives)))
+        return Defined(self, Callee(self._items, name, Derivative.stored(derivatives), text=self._source.text))
 
     def _table(self, path: str) -> Any:
         """What the module at a path such as `A.B.` defines, or with none the program."""
@@ -138,7 +139,8 @@ class Module:
         return _names(self._checked.scope)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reparsed, (self._source, [item.span.source for item in self._items], self._settings)
+        origins = [self._source if self._printed else item.span.source for item in self._items]
+        return _reparsed, (self._source, origins, self._settings)
 
     def __repr__(self) -> str:
         return f"<nablam.Module {self._source.name}>"

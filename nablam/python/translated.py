@@ -34,7 +34,8 @@ class _Version(Specialised):
 
     def __init__(self, translation: Translation, kinds: Sequence[Kind], ints: bool, settings: Settings) -> None:
         types = translation.types if len(translation.types) > 1 else [UNIT, *translation.types]
-        super().__init__(Callee(translation.items, translation.entry), types, dict(BUILTIN_VARIANTS), settings)
+        callee = Callee(translation.items, translation.entry, text=terms.shown(translation.items))
+        super().__init__(callee, types, dict(BUILTIN_VARIANTS), settings)
         self.translation, self.kinds, self.ints = translation, kinds, ints
 
     def inputs(self) -> list[Any]:

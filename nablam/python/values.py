@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from nablam.frontends import terms
 from nablam.frontends.subset.forms import form_of
 from nablam.lang.literals import LARGEST_INT, SMALLEST_INT
 from nablam.lang.types import BOOL, FLOAT, INT, Type, Variants, names_in, tuple_of
@@ -123,10 +124,13 @@ def give(host: Host, value: Any, type_: Type, variants: Variants) -> None:
     elif name in ("list", "array") and isinstance(value, list | range):
         _give_list(host, value, type_.arguments[0], variants)
     elif name in variants and variants[name].is_record and (given := labelled(value)):
-        if {*given} != {*(labels := variants[name].constructors[0].labels)}:
+        labels = variants[name].constructors[0].labels
+        keys = {key if key in labels else terms.plain(str(key)): key for key in given}
+        if {*keys} != {*labels} or len(keys) < len(given):
             raise Unfit(f"a record with the fields {', '.join(labels)}", value)
+        host.keys[name] = [keys[label] for label in labels]
         host.given += INT_WORD.pack(0)
-        _give_each(host, [given[label] for label in labels], variants[name].fields(type_, 0), variants, labels)
+        _give_each(host, [given[key] for key in host.keys[name]], variants[name].fields(type_, 0), variants, labels)
     elif name in variants and name != "list" and (isinstance(value, Variant) or (name, value) == ("option", None)):
         tag, fields, types = fields_of(value or Variant("None"), type_, variants)
         host.given += INT_WORD.pack(tag)
@@ -206,7 +210,7 @@ def take(host: Host, type_: Type, variants: Variants) -> Any:
     tag, variant = host.take(INT_WORD), variants[type_.name]
     fields = [take(host, field, variants) for field in variant.fields(type_, tag)]
     if variant.is_record:
-        return Record(zip(variant.constructors[0].labels, fields, strict=True))
+        return Record(zip(host.keys.get(type_.name, variant.constructors[0].labels), fields, strict=True))
     return None if type_.name == "option" and not fields else Variant(variant.constructors[tag].name, *fields)
 
 

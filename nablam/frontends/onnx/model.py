@@ -1,217 +1,62 @@
-"""An ONNX model as Nablam text and weights. Each node becomes a `let` that calls the operators of `onnx.nab`.
+"""An ONNX file as a program that defines `forward`, and its weights.
 
-    Relu(Gemm(x, w, b))    becomes    let gemm = Array.map2 (+) (products 1 m k n x w) (strided … b) in
-                                      let y = Array.map relu gemm in
-
-The package `onnx` checks the file and infers the shapes. A place that it leaves unchecked is checked here.
+The package `onnx` checks the file, infers the shapes of each node, and computes the nodes that have only constants for
+inputs. It also has the definitions of some operators in terms of others. A place that it leaves unchecked is checked here.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nablam.frontends.text import excerpt, plain_name, reserved
-from nablam.lang.literals import quote
-from nablam.lang.names import Names
+from nablam.frontends import terms
+from nablam.frontends.onnx.graph import Array, Graph, Node, Shape, Value, constant, require
+from nablam.frontends.onnx.layers import LAYERS
+from nablam.frontends.onnx.operators import OPERATORS as SIMPLE
+from nablam.frontends.onnx.weights import weights_of
+from nablam.frontends.terms import call, ints, literal
+from nablam.lang.diagnostics import Source, Span
+from nablam.lang.names import RESERVED, Names
+from nablam.lang.parse import syntax as s
+from nablam.lang.types import BOOL, FLOAT, INT, Constructor, Type, array_of
 
 try:
     import onnx
+    import onnx.inliner
 except ModuleNotFoundError as missing:
     raise ImportError("reading ONNX needs the extra `onnx`: pip install 'nablam[onnx]'") from missing
 
-OPERATORS_FILE = Path(__file__).with_name("onnx.nab")
+SUPPORT = Path(__file__).with_name("onnx.nab")
+OPERATORS = {**SIMPLE, **LAYERS}
+# ONNX defines these by other operators.
+EXPANDED = (
+    "Celu", "HardSigmoid", "HardSwish", "Mish", "ReduceL1", "ReduceL2", "ReduceSumSquare", "Selu", "Softsign", "Swish",
+    "ThresholdedRelu",
+)  # fmt: skip
 OPSETS = range(7, 30)  # Before 7, broadcasting has another meaning.
-FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
-Shape = tuple[int, ...]
+_KINDS = {"FLOAT16": "f", "FLOAT": "f", "DOUBLE": "f", "INT32": "i", "INT64": "i", "BOOL": "b"}
+_TYPES = {"f": FLOAT, "i": INT, "b": BOOL}
 
 
-class Tensor(NamedTuple):
+class Model(NamedTuple):
+    """`constants` are the initializers of floats that are not weights."""
+
+    weights: Any
     text: str
-    shape: Shape
+    items: Sequence[s.Item]
+    constants: dict[str, Array]
 
 
-class Node(NamedTuple):
-    """`shape` is that of the output. An optional input that is left out is not in `inputs`."""
-
-    inputs: Sequence[Tensor]
-    shape: Shape
-    attributes: Mapping[str, Any]
-    opset: int
-
-
-def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise ValueError(message)
-
-
-def _ints(numbers: Sequence[int]) -> str:
-    return f"[|{'; '.join(map(str, numbers))}|]"
-
-
-def _strides(shape: Shape) -> list[int]:
-    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def _broadcast(x: Tensor, shape: Shape) -> str:
-    own = (1,) * (len(shape) - len(x.shape)) + x.shape
-    fits = len(own) == len(shape) and all(size in (1, wanted) for size, wanted in zip(own, shape, strict=True))
-    _require(fits, f"the shape {x.shape} does not broadcast to {shape}")
-    strides = [stride * (size > 1) for size, stride in zip(own, _strides(own), strict=True)]
-    return x.text if own == shape else f"(strided {_ints(shape)} {_ints(strides)} {x.text})"
-
-
-def _transposed(x: Tensor, axes: Sequence[int]) -> Tensor:
-    shape, strides = tuple([x.shape[axis] for axis in axes]), [_strides(x.shape)[axis] for axis in axes]
-    return Tensor(f"(strided {_ints(shape)} {_ints(strides)} {x.text})", shape)
-
-
-def _flipped(x: Tensor) -> Tensor:
-    rank = len(x.shape)
-    return _transposed(x, [*range(rank - 2), rank - 1, rank - 2]) if rank > 1 else x
-
-
-def _products(a: Tensor, b: Tensor) -> str:
-    """`a` times the transpose of `b`. A vector is a matrix of one row."""
-    (m, k), (n, other) = (1, *a.shape)[-2:], (1, *b.shape)[-2:]
-    _require(k == other, f"a matrix with {k} columns is multiplied by one with {other} rows")
-    if len(b.shape) <= 2:
-        return f"products 1 {prod(a.shape[:-1])} {k} {n} {a.text} {b.text}"
-    batches = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    left, right = _broadcast(a, (*batches, m, k)), _broadcast(b, (*batches, n, k))
-    return f"products {prod(batches)} {m} {k} {n} {left} {right}"
-
-
-def _matmul(node: Node) -> str:
-    a, b = node.inputs
-    return _products(a, _flipped(b))
-
-
-def _gemm(node: Node) -> str:
-    def scaled(name: str, text: str) -> str:
-        factor = node.attributes.get(name, 1.0)
-        return text if factor == 1 else f"(Array.map (fun v -> ({factor!r}) * v) {text})"
-
-    a, b, *bias = node.inputs
-    left = _flipped(a) if node.attributes.get("transA") else a
-    right = b if node.attributes.get("transB") else _flipped(b)
-    product = scaled("alpha", f"({_products(left, right)})")
-    bias = bias if node.attributes.get("beta") != 0 else []
-    return f"Array.map2 (+) {product} {scaled('beta', _broadcast(bias[0], node.shape))}" if bias else product
-
-
-def _log_softmax(node: Node) -> str:
-    """Before opset 13, all the axes from `axis` on count as one."""
-    shape, axis = node.shape, node.attributes.get("axis", -1 if node.opset >= 13 else 1)
-    _require(-len(shape) <= axis < len(shape), f"there is no axis {axis}")
-    axis %= len(shape)
-    end = axis + 1 if node.opset >= 13 else len(shape)
-    return f"log_softmax {prod(shape[:axis])} {prod(shape[axis:end])} {prod(shape[end:])} {node.inputs[0].text}"
-
-
-def _reshape(node: Node) -> str:
-    _require(prod(node.inputs[0].shape) == prod(node.shape), f"the shape {node.inputs[0].shape} is not {node.shape}")
-    return node.inputs[0].text
-
-
-def _windows(node: Node, kernel: Sequence[int]) -> str:
-    get, rank, axes = node.attributes.get, len(kernel), []
-    padding = get("auto_pad", b"NOTSET").decode(errors="replace")
-    _require(padding in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad = {padding} is not supported")
-    for axis, (size, outputs) in enumerate(zip(node.inputs[0].shape[2:], node.shape[2:], strict=True)):
-        stride, dilation = get("strides", [1] * rank)[axis], get("dilations", [1] * rank)[axis]
-        total = max(0, (outputs - 1) * stride + (kernel[axis] - 1) * dilation + 1 - size)
-        same = {"SAME_UPPER": total // 2, "SAME_LOWER": total - total // 2}
-        before = same.get(padding, get("pads", [0] * rank)[axis])
-        reach, pads = (kernel[axis] - 1) * dilation + 1, get("pads", [0] * 2 * rank)[axis::rank]
-        room = size + (total if padding in same else sum(pads)) + (stride - 1) * bool(get("ceil_mode"))
-        _require(reach <= room, f"a window of {reach} is larger than its axis of {size}, with the padding")
-        inside = not get("ceil_mode") or (outputs - 1) * stride < size + before
-        _require(inside, "ceil_mode with a last window in the padding needs opset 22")
-        axes.append(str((size, outputs, kernel[axis], stride, dilation, before)))
-    return f"{prod(node.inputs[0].shape[2:])} (windows [{'; '.join(axes)}])"
-
-
-def _conv(node: Node) -> str:
-    (x, w, *bias), groups = node.inputs, node.attributes.get("group", 1)
-    kernel = tuple(node.attributes.get("kernel_shape", w.shape[2:]))
-    fits = groups > 0 and x.shape[1] == groups * w.shape[1] and w.shape[0] % groups == 0 and kernel == w.shape[2:]
-    _require(fits, f"filters of the shape {w.shape} do not fit the attributes and the input of the shape {x.shape}")
-    counts = f"{x.shape[0]} {groups} {w.shape[1]} {w.shape[0] // groups}"
-    text = f"convolution {counts} {_windows(node, kernel)} {x.text} {w.text}"
-    if not bias:
-        return text
-    _require(bias[0].shape == w.shape[:1], f"a bias of the shape {bias[0].shape} does not fit {w.shape[0]} filters")
-    by_filter = Tensor(bias[0].text, (*bias[0].shape, *[1] * len(kernel)))
-    return f"Array.map2 (+) ({text}) {_broadcast(by_filter, node.shape)}"
-
-
-def _max_pool(node: Node) -> str:
-    return f"max_pool {prod(node.shape[:2])} {_windows(node, node.attributes['kernel_shape'])} {node.inputs[0].text}"
-
-
-def _gelu(node: Node) -> str:
-    _require(node.attributes.get("approximate") == b"tanh", "only approximate = tanh is supported")
-    return f"Array.map gelu {node.inputs[0].text}"
-
-
-def _transpose(node: Node) -> str:
-    axes = node.attributes.get("perm", range(len(node.shape))[::-1])
-    _require(sorted(axes) == [*range(len(node.inputs[0].shape))], f"perm = {axes} is no order of the axes")
-    return _transposed(node.inputs[0], axes).text
-
-
-def _constant(node: Node) -> str:
-    return f"[|{'; '.join(repr(float(v)) for v in onnx.numpy_helper.to_array(node.attributes['value']).flat)}|]"
-
-
-class Operator(NamedTuple):
-    write: Callable[[Node], str]
-    attributes: Sequence[str] = ()
-
-
-def _each(function: str) -> Operator:
-    return Operator(lambda node: f"Array.map {function} {node.inputs[0].text}")
-
-
-def _with_alpha(function: str, alpha: float) -> Operator:
-    return Operator(
-        lambda n: f"Array.map ({function} ({n.attributes.get('alpha', alpha)!r})) {n.inputs[0].text}", ["alpha"]
-    )
-
-
-def _pairwise(symbol: str) -> Operator:
-    return Operator(lambda node: " ".join([f"Array.map2 {symbol}", *[_broadcast(x, node.shape) for x in node.inputs]]))
-
-
-_WINDOW = ["auto_pad", "dilations", "kernel_shape", "pads", "strides"]
-
-OPERATORS: Mapping[str, Operator] = {
-    "Gemm": Operator(_gemm, ["alpha", "beta", "transA", "transB"]),
-    "MatMul": Operator(_matmul),
-    **{"Add": _pairwise("(+)"), "Sub": _pairwise("(-)"), "Mul": _pairwise("( * )"), "Div": _pairwise("(/)")},
-    **{"Pow": _pairwise("( ** )"), "Neg": _each("(fun v -> -v)")},
-    **{name: _each(name.lower()) for name in ["Abs", "Exp", "Log", "Sqrt", "Relu", "Sigmoid", "Softplus", "Tanh"]},
-    "LeakyRelu": _with_alpha("leaky_relu", 0.01),
-    "Elu": _with_alpha("elu", 1.0),
-    "Gelu": Operator(_gelu, ["approximate"]),
-    "Softmax": Operator(lambda node: f"Array.map exp ({_log_softmax(node)})", ["axis"]),
-    "LogSoftmax": Operator(_log_softmax, ["axis"]),
-    "Reshape": Operator(_reshape, ["allowzero"]),
-    "Flatten": Operator(_reshape, ["axis"]),
-    "Identity": Operator(_reshape),
-    "Transpose": Operator(_transpose, ["perm"]),
-    "Conv": Operator(_conv, [*_WINDOW, "group"]),
-    "MaxPool": Operator(_max_pool, [*_WINDOW, "ceil_mode", "storage_order"]),
-    "Constant": Operator(_constant, ["value"]),
-}
-
-
-def read_model(path: str | os.PathLike[str], dims: Mapping[str, int]) -> tuple[Any, str]:
-    """The weights, and a program that defines `forward`. `dims` has sizes for the named dimensions."""
+def read_model(
+    path: str | os.PathLike[str], dims: Mapping[str, int], named: bool = False, constants: Collection[str] = ()
+) -> Model:
+    """`dims` has sizes for the named dimensions. The weights are a dict if they are `named`, and else a tuple."""
     try:
         model = onnx.load(os.fspath(path))
     except OSError:
@@ -219,98 +64,261 @@ def read_model(path: str | os.PathLike[str], dims: Mapping[str, int]) -> tuple[A
     except Exception as failure:  # Each file format has its own.
         raise ValueError(f"{os.fspath(path)} is not an ONNX model: {failure}") from None
     try:
-        opset = _supported_opset(model)
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
+        require(opset in OPSETS, f"opset {opset} is not supported, only {OPSETS[0]} to {OPSETS[-1]}")
+        _check_operators(model.graph)
         _set_dims(model.graph, dims)
         onnx.checker.check_model(model)
-        return _Writer(onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph, opset).model()
-    except (ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as failure:
+        return _Reader(model.graph, opset, os.fspath(path), named, constants).model()
+    except (ValueError, onnx.checker.ValidationError) as failure:
         raise ValueError(f"{os.fspath(path)}: {' '.join(str(failure).split())}") from None
 
 
-def _supported_opset(model: onnx.ModelProto) -> int:
-    names = [n.op_type if n.domain in ("", "ai.onnx") else f"{n.domain}.{n.op_type}" for n in model.graph.node]
-    unknown = sorted(set(names) - set(OPERATORS))
-    _require(not unknown, f"these operators are not supported: {', '.join(unknown)}")
-    opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
-    _require(opset in OPSETS, f"opset {opset} is not supported, only {OPSETS[0]} to {OPSETS[-1]}")
-    for node in model.graph.node:
-        for attribute in node.attribute:
-            known = attribute.name in OPERATORS[node.op_type].attributes
-            _require(known, f"the attribute `{attribute.name}` of {node.op_type} is not supported")
-        _require(not any(node.output[1:]), f"the second output of {node.op_type} is not supported")
-    return opset
+def _check_operators(graph: Any) -> None:
+    """Any of ONNX's own that is not random may have constants for inputs."""
+    varying, unknown = {value.name for value in [*graph.input, *graph.initializer]}, set()
+    varying -= {tensor.name for tensor in graph.initializer if _KINDS.get(_type_name(tensor.data_type)) != "f"}
+    for node in graph.node:
+        name = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+        nested = any(attribute.HasField("g") for attribute in node.attribute)
+        random = name.startswith(("Random", "Bernoulli", "Multinomial"))
+        if name not in ("Shape", "Size") and ("." in name or nested or random or not varying.isdisjoint(node.input)):
+            varying.update(filter(None, node.output))
+            unknown |= {name} - {*OPERATORS, *EXPANDED}
+    require(not unknown, f"these operators are not supported: {', '.join(sorted(unknown))}")
 
 
-def _set_dims(graph: onnx.GraphProto, sizes: Mapping[str, int]) -> None:
+def _set_dims(graph: Any, sizes: Mapping[str, int]) -> None:
     dims = [dim for value in graph.input for dim in value.type.tensor_type.shape.dim if dim.dim_param]
     for name, size in sizes.items():
-        _require(any(dim.dim_param == name for dim in dims), f"no input has a dimension `{name}`")
-        _require(isinstance(size, int) and 0 < size < 2**31, f"the dimension `{name}` cannot be {size!r}")
+        require(any(dim.dim_param == name for dim in dims), f"no input has a dimension `{name}`")
+        require(isinstance(size, int) and 0 < size < 2**31, f"the dimension `{name}` cannot be {size!r}")
     for dim in dims:
-        _require(dim.dim_param in sizes, f"the dimension `{dim.dim_param}` is not static: give it a size")
+        require(dim.dim_param in sizes, f"the dimension `{dim.dim_param}` is not static: give it a size")
         dim.dim_value = sizes[dim.dim_param]
-    del graph.value_info[:]
 
 
-class _Writer:
-    def __init__(self, graph: onnx.GraphProto, opset: int) -> None:
-        self.graph, self.opset = graph, opset
-        self.names = Names({*reserved(OPERATORS_FILE), "forward", "shape", "v"})
-        self.types = {value.name: value.type.tensor_type for value in [*graph.value_info, *graph.input, *graph.output]}
-        for tensor in graph.initializer:
-            self.types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims).tensor_type
-        self.tensors: dict[str, Tensor] = {}
+def _type_name(number: int) -> str:
+    return str(onnx.TensorProto.DataType.Name(number))
 
-    def tensor(self, name: str) -> Tensor:
-        if name not in self.tensors:
-            type_ = self.types.get(name)
-            static = type_ and type_.HasField("shape") and all(dim.HasField("dim_value") for dim in type_.shape.dim)
-            if not (type_ and static and all(dim.dim_value >= 0 for dim in type_.shape.dim)):
-                raise ValueError(f"the shape of `{name}` is not static")
-            kind = onnx.TensorProto.DataType.Name(type_.elem_type)
-            _require(type_.elem_type in FLOATS, f"`{name}` has the type {kind}, and only floats are supported")
-            shape = tuple([dim.dim_value for dim in type_.shape.dim])
-            self.tensors[name] = Tensor(self.names.fresh(plain_name(name)), shape)
-        return self.tensors[name]
 
-    def node(self, node: onnx.NodeProto) -> str:
-        """A `Reshape` needs only its first input, since the second has gone into the inferred shape."""
+def _shape(name: str, type_: Any) -> Shape:
+    dims = type_.tensor_type.shape.dim if type_ and type_.tensor_type.HasField("shape") else None
+    if dims is None or not all(dim.HasField("dim_value") for dim in dims):
+        raise ValueError(f"the shape of `{name}` is not static")
+    return tuple([dim.dim_value for dim in dims])
+
+
+def _nested(kind: str, rank: int) -> Type:
+    return array_of(_nested(kind, rank - 1)) if rank else _TYPES[kind]
+
+
+def _strides(shape: Shape) -> list[int]:
+    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+class _Reader(Graph):
+    """The place of a node's code is its line in a listing of the graph."""
+
+    def __init__(self, graph: Any, opset: int, path: str, named: bool, constants: Collection[str]) -> None:
+        super().__init__()
+        self.graph, self.opset, self.named = graph, opset, named
+        self.stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        self.nodes = [node for node in graph.node if not (named and self.renames(node))]
+        for name in sorted({*constants} - self.stored.keys()):
+            raise ValueError(f"there is no initializer `{name}`")
+        self.uses = Counter([*[name for node in self.nodes for name in node.input], *[y.name for y in graph.output]])
+        self.weights = [name for name in weights_of(graph, self.stored, OPERATORS, constants) if self.uses[name]]
+        self.inputs = [value.name for value in graph.input if value.name not in self.stored]
+        self.types = {value.name: value.type for value in graph.input}
+        self.values: dict[str, Value] = {}
+        for name, array in self.stored.items():
+            self.know(name, array)
+        lines = [f"forward({', '.join(self.inputs)})"]
+        lines += [f"{', '.join(node.output)} = {node.op_type}({', '.join(node.input)})" for node in self.nodes]
+        source = Source(path, "".join(f"{' '.join(line.split())}\n" for line in lines))
+        ends = [0, *accumulate(map(len, source.text.splitlines(keepends=True)))]
+        self.spans = [Span(source, start, end - 1) for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+
+    def renames(self, node: Any) -> bool:
+        """An exporter stores equal initializers once, and gives the others their names by `Identity`."""
+        if found := node.op_type == "Identity" and node.input[0] in self.stored:
+            self.stored[node.output[0]] = self.stored[node.input[0]]
+        return bool(found)
+
+    def know(self, name: str, array: Array) -> None:
+        self.values[name] = constant(array)
+        self.types[name] = onnx.helper.make_tensor_type_proto(
+            onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+        )
+
+    def kind(self, name: str) -> str:
+        own = _type_name(self.types[name].tensor_type.elem_type)
+        require(
+            own in _KINDS, f"`{name}` has the type {own}, and only floats, bools and wide signed ints are supported"
+        )
+        return _KINDS[own]
+
+    # ---- Nodes ----
+
+    def node(self, node: Any) -> None:
+        inputs = [self.values[name] if name else None for name in node.input]
+        if node.op_type in ("Shape", "Size") or not any(value and value.term for value in inputs):
+            return self.fold_node(node)
+        schema = onnx.defs.get_schema(node.op_type, self.opset)
+        if node.op_type in EXPANDED:
+            for inner in self.expanded(node, schema):
+                self.node(inner)
+            return None
+        operator, outputs = OPERATORS[node.op_type], [*node.output]
+        require(not any(outputs[operator.outputs :]), "the second output is not supported")
+        attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+        for name, value in attributes.items():
+            shown = value.decode(errors="replace") if isinstance(value, bytes) else value
+            known = not {name, f"{name}={shown}"}.isdisjoint(operator.attributes.split())
+            require(known, f"the attribute `{name}` of {node.op_type} is not supported")
+        for index, name in enumerate(node.input):  # One initializer may serve as a weight and as a constant.
+            if index in operator.held and name in self.weights and self.uses[name] > 1:
+                inputs[index] = constant(self.stored[name])
+        self.infer(node, schema)
+        shapes = [_shape(name, self.types.get(name)) if name else () for name in outputs[: operator.outputs]]
+        kinds = "".join(self.kind(name) if name else " " for name in [*node.input, next(filter(None, outputs))])
+        made = operator.write(self, Node(inputs, shapes, kinds, attributes, self.opset))
+        for name, shape, value in zip(outputs, shapes, [made] if isinstance(made, Value) else made, strict=False):
+            if name:
+                require(value.shape == shape, f"the shape {value.shape} does not fit {shape}")
+                if not value.delayed:
+                    value = value._replace(term=self.let(value.term or self.tensor(value), name), stored=None)
+                self.values[name] = value if self.uses[name] == 1 else self.kept(value, name)
+        return None
+
+    def infer(self, node: Any, schema: Any) -> None:
+        stored = {name: self.values[name].stored for name in node.input if name}
+        small = {name: own for name, own in stored.items() if own is not None and own.size < 64}
+        data = {name: onnx.numpy_helper.from_array(own, name) for name, own in small.items()}
+        opsets = [onnx.helper.make_opsetid("", self.opset)]
+        types = {name: self.types[name] for name in stored} | {"": onnx.TypeProto()}
+        self.types |= onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
+        if schema.has_type_and_shape_inference_function is False:
+            self.types[node.output[0]] = self.types[node.input[0]]
+
+    def fold_node(self, node: Any) -> None:
+        from onnx.reference import ReferenceEvaluator
+
+        values = {name: self.values[name] for name in node.input if name}
+        feeds = {name: np.broadcast_to(0.0, x.shape) if x.term else x.stored for name, x in values.items()}
+        outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        graph = onnx.helper.make_graph(
+            [node], "folded", [*map(onnx.helper.make_empty_tensor_value_info, feeds)], outputs
+        )
         try:
-            inputs = [self.tensor(name) for name in node.input[: 1 if node.op_type == "Reshape" else None] if name]
-            attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
-            output = self.tensor(node.output[0])
-            text = OPERATORS[node.op_type].write(Node(inputs, output.shape, attributes, self.opset))
-        except ValueError as failure:
-            raise ValueError(f"{node.op_type} `{node.name or node.output[0]}`: {failure}") from None
-        return f"let {output.text} = {text} in"
+            with warnings.catch_warnings(action="ignore"):
+                results = ReferenceEvaluator(graph, opsets={node.domain: self.opset}).run(None, feeds)
+        except Exception as failure:  # Each operator has its own.
+            raise ValueError(str(failure)) from None
+        for output, result in zip(outputs, results, strict=True):
+            self.know(output.name, np.asarray(result))
 
-    def flattened(self, name: str) -> str:
-        x, check = self.tensor(name), "ignore"
-        for size in reversed(x.shape):
-            check = f"(sized shape {size} {check})"
-        message = quote(f"`{x.text}` must have the shape {x.shape}")
-        flat = f"let shape = {message} in flatten ({check[1:-1]} {x.text})" if x.shape else f"[|{x.text}|]"
-        return f"let {x.text} = {flat} in"
+    def expanded(self, node: Any, schema: Any) -> list[Any]:
+        body = onnx.FunctionProto()
+        if schema.has_function:
+            body.ParseFromString(schema.get_function_with_opset_version(self.opset))
+        elif schema.has_context_dependent_function:
+            types = [self.types[name].SerializeToString() for name in node.input]
+            body.ParseFromString(schema.get_context_dependent_function(node.SerializeToString(), types))
+        require(body.node, f"it is not supported in opset {self.opset}")
+        names = dict.fromkeys(body.input, "") | dict(zip(body.input, node.input, strict=False))
+        names |= dict(zip(body.output, node.output, strict=False))
+        given = {name: own.default_value for name, own in schema.attributes.items()} | {
+            a.name: a for a in node.attribute
+        }
+        for name in node.input:
+            self.values[name] = self.kept(self.values[name])
+        for inner in body.node:
+            for side in (inner.input, inner.output):
+                side[:] = [name and names.get(name, f"{node.output[0]}/{name}") for name in side]
+            for attribute in [own for own in inner.attribute if own.ref_attr_name]:
+                name, value = attribute.name, given[attribute.ref_attr_name]
+                attribute.CopyFrom(value)
+                attribute.name = name
+                if not value.type:
+                    inner.attribute.remove(attribute)
+            self.uses.update(name for name in inner.input if name not in node.input)
+        return [*body.node]
 
-    def nested(self, name: str) -> str:
-        x = self.tensor(name)
-        offset = " + ".join(f"_{axis} * {stride}" for axis, stride in enumerate(_strides(x.shape))) or "0"
-        loops = "".join(f"[|for _{axis} < {size} -> " for axis, size in enumerate(x.shape))
-        return f"{loops}{x.text}.({offset}){'|]' * len(x.shape)}"
+    # ---- The function ----
 
-    def parameter(self, name: str) -> str:
-        return f"({self.tensor(name).text} : float{' array' * len(self.tensor(name).shape)})"
+    def parameter(self, name: str, held: bool = False) -> s.Term:
+        """It is nested arrays, which become a tensor."""
+        shape, nested, index = _shape(name, self.types[name]), self.fresh(name), self.fresh("i")
+        check: s.Term = s.Name("ignore")
+        item: s.Term = nested
+        for size, stride in zip(shape, _strides(shape), strict=True):
+            item = call(".()", item, call("mod", call("/", index, literal(stride)), literal(size)))
+        for size in reversed(shape):
+            check = call("sized", literal(f"`{name}` must have the shape {shape}"), literal(size), check)
+        self.statements += [terms.located(call(check, nested), self.span)] * bool(shape)
+        flat: s.Term = s.Comprehension(index, literal(prod(shape)), item)
+        tensor = call("Tensor.of_flat", ints(shape), call("stop_gradient", flat) if held else flat)
+        self.values[name] = Value(shape, self.let(tensor, name), stored=self.stored.get(name))
+        return s.Annotated(nested, _nested(self.kind(name), len(shape)))
 
-    def model(self) -> tuple[Any, str]:
-        graph = self.graph
-        shapes = {node.input[1] for node in graph.node if node.op_type == "Reshape"}
-        nodes = [self.node(node) for node in graph.node if node.output[0] not in shapes]
-        result = f"({', '.join(self.nested(value.name) for value in graph.output)})"
-        stored = {tensor.name: tensor for tensor in graph.initializer}
-        weights = [name for name in stored if name in self.tensors]
-        inputs = [value.name for value in graph.input if value.name not in stored]
-        parameters = ["(" + ",\n     ".join(map(self.parameter, weights)) + ")", *map(self.parameter, inputs)]
-        head = "\n    ".join(["let forward", *parameters]) + " ="
-        text = "\n  ".join([head, *map(self.flattened, [*weights, *inputs]), *nodes, result])
-        arrays = tuple([onnx.numpy_helper.to_array(stored[name]).astype(np.float64) for name in weights])
-        return arrays if len(arrays) > 1 else next(iter(arrays), None), f"{excerpt(OPERATORS_FILE, text)}{text}\n"
+    def result(self, output: Any) -> s.Term:
+        x, dims = self.values[output.name], output.type.tensor_type.shape.dim
+        declared = [dim.dim_value if dim.HasField("dim_value") else n for dim, n in zip(dims, x.shape, strict=False)]
+        require(
+            not dims or (*declared, len(dims)) == (*x.shape, len(x.shape)), f"`{output.name}` has the shape {x.shape}"
+        )
+        flat, indices = self.let(call("Tensor.flat", self.tensor(x)), "flat"), [self.fresh("i") for _ in x.shape]
+        place: s.Term = literal(0)
+        for index, stride in zip(indices, _strides(x.shape), strict=True):
+            place = call("+", place, call("*", index, literal(stride)))
+        nested = call(".()", flat, place)
+        for index, size in zip(indices[::-1], x.shape[::-1], strict=True):
+            nested = s.Comprehension(index, literal(size), nested)
+        return s.Annotated(nested, _nested(self.kind(output.name), len(x.shape)))
+
+    def model(self) -> Model:
+        """A tuple has the constants too, with no slope, so that its layout is that of the file."""
+        floats = [name for name, array in self.stored.items() if array.dtype.kind == "f" and self.uses[name]]
+        static = {
+            name for node in self.nodes if node.op_type in ("Resize", "Pad", "Dropout") for name in node.input[1:]
+        }
+        passed = self.weights if self.named else [name for name in floats if name not in static]
+        self.span = self.spans[0]
+        weights = [self.parameter(name, held=name not in self.weights) for name in passed]
+        inputs = [self.parameter(name) for name in self.inputs]
+        for node, self.span in zip(self.nodes, self.spans[1:], strict=True):
+            try:
+                self.node(node)
+            except (ValueError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as failure:
+                raise ValueError(
+                    f"{node.op_type} `{node.name or next(filter(None, node.output))}`: {failure}"
+                ) from None
+        self.span = self.spans[0]
+        result = terms.pack([self.result(output) for output in self.graph.output])
+        arrays = {name: self.stored[name].astype(np.float64) for name in floats}
+        constants = {name: array for name, array in arrays.items() if name not in self.weights}
+        declared: list[s.Item] = []
+        if self.named and passed:
+            labels, keys = _labels(passed)
+            types = tuple([own.annotation for own in weights if isinstance(own, s.Annotated)])
+            record = s.TypeDefinition("weights", (), (Constructor("Weights", types, labels=labels),))
+            declared.append(terms.located(s.TypeGroup((record,)), self.span))
+            first: s.Term = s.Record(labels, tuple(map(s.unannotated, weights)))
+            values: Any = {key: arrays[name] for key, name in zip(keys, passed, strict=True)}
+        else:
+            first, values = terms.pack(weights), tuple([arrays[name] for name in passed])
+            values = values if len(values) > 1 else next(iter(values), None)
+        name = self.fresh("forward")
+        forward = terms.let(name, terms.fun([first, *inputs], terms.block(self.statements, result)))
+        items, _ = terms.finished([terms.tidied(terms.located(forward, self.span))], name, SUPPORT)
+        return Model(values, terms.shown([*declared, *items]), [*declared, *items], constants)
+
+
+def _labels(names: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
+    """The labels of the record, and the keys that stand for them in Python: the names, unless two are spelled alike."""
+    fresh = Names(RESERVED).fresh
+    labels = tuple([fresh(terms.plain(name)) for name in names])
+    return labels, [name if label == terms.plain(name) else label for name, label in zip(names, labels, strict=True)]

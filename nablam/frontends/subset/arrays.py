@@ -4,6 +4,8 @@ An elementwise operation writes no loop. It leaves an array that is pending: the
 this reads. Whatever stores or reduces the array then makes one `Tensor.map` of it.
 
     (x - y) ** 2    becomes    Tensor.map2 (fun x_i y_i -> let t = x_i - y_i in t * t) (Tensor.delay x) (Tensor.delay y)
+
+Vectors need less, and become a comprehension.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,9 +47,9 @@ def stored(w: Writer, code: Code) -> Code:
     kind = kind_of(w, code)
     if not kind.plain:
         return w.run("Tensor.store", kind, delayed(w, code))
-    if vector := _only_vector(code):
-        return w.run("Array.map", kind, _each(code.pending, [*code.pending.leaves]), vector)
-    return w.run("Tensor.vector", kind, delayed(w, code))
+    if not (line := _line(w, code)):
+        return w.run("Tensor.flat", kind, call("Tensor.store", delayed(w, code)))
+    return w.let(s.Comprehension(line.index, line.length, line.item), kind)
 
 
 def kept(w: Writer, code: Code) -> Code:
@@ -57,9 +59,29 @@ def kept(w: Writer, code: Code) -> Code:
     return stored(w, code)
 
 
-def _only_vector(code: Code) -> s.Term | None:
-    leaf, *others = code.pending.leaves.values() if code.pending else [code]
-    return leaf.term if not others and getattr(leaf.kind, "plain", False) else None
+class _Line(NamedTuple):
+    index: s.Name
+    length: s.Term
+    item: s.Term
+
+
+def _line(w: Writer, code: Code) -> _Line | None:
+    """An expression on vectors, as a loop whose reads go up by one."""
+    fused = code.pending or _leaf(code)
+    if any(kind_of(w, leaf).rank != 1 or kind_of(w, leaf).loose for leaf in fused.leaves.values()):
+        return None
+    sizes = [length(w, leaf).term for leaf in fused.leaves.values()]
+    n = reduce(lambda a, b: w.shared("Tensor.common_length", INT, a, b).term, sizes)
+    index, reads = w.fresh("i"), list[s.Statement]()
+    for name, leaf in fused.leaves.items():
+        if kind_of(w, leaf).plain:
+            data = w.run("Tensor.stretched", leaf.kind, n, leaf.term) if len(sizes) > 1 else leaf
+            place: s.Term = index
+        else:
+            data, start = parts(w.run("Tensor.run", k.Tuple((leaf.kind, INT)), n, leaf.term))
+            place = call("+", start.term, index)
+        reads.append(terms.let(s.Name(name), call(".()", data.term, place)))
+    return _Line(index, n, terms.block([*reads, *fused.statements], fused.item))
 
 
 def _each(fused: Fused, names: Sequence[str]) -> s.Term:
@@ -231,11 +253,8 @@ def reduced(w: Writer, code: Code, axis: Code, keepdims: Code, reducer: s.Term) 
     if not kind.rank or not chosen:
         return code
     code = code if axis.value is None and not keep else exact(w, code)
-    if vector := _only_vector(code):
-        index = w.fresh("i")
-        each = call(".()", vector, index)
-        each = call(_each(code.pending, [*code.pending.leaves]), each) if code.pending else each
-        code = w.let(call(reducer, call("Array.length", vector), fun([index], each)), kind.item)
+    if line := _line(w, code):
+        code = w.let(call(reducer, line.length, fun([line.index], line.item)), kind.item)
     elif len(chosen) == kind.rank:
         code = w.run("Tensor.reduce", kind.item, reducer, reducer, delayed(w, code))
     else:

@@ -143,7 +143,7 @@ def _ones_like(a, dtype=None, *, shape=None):
 
 @defines("eye")
 def _eye(N, M=None, k=0, dtype=float):
-    return np.asarray(np.arange(N)[:, None] + k == np.arange(N if M is None else M), dtype)
+    return np.asarray(np.arange(k, N + k)[:, None] == np.arange(N if M is None else M), dtype)
 
 
 @defines("identity")
@@ -153,7 +153,7 @@ def _identity(n, dtype=float):
 
 @defines("tri")
 def _tri(N, M=None, k=0, dtype=float):
-    return np.asarray(np.arange(N)[:, None] + k >= np.arange(N if M is None else M), dtype)
+    return np.asarray(np.arange(k, N + k)[:, None] >= np.arange(N if M is None else M), dtype)
 
 
 @defines("linspace")
