@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Before any library starts its threads.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
 import click
@@ -45,6 +45,7 @@ def measure(name: str) -> list[str]:
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(TASKS)), metavar="[TASK]...")
 def main(names: Sequence[str]) -> None:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Before JAX starts its threads.
     headings = ["Value and gradient", "Nablam, ms", "Peer, ms", "Ratio", "Target"]
     figures = page.markdown([headings, *map(measure, names or TASKS)])
     figures += f"\n\nWith JAX {version('jax')} and PyTorch {version('torch')}, on {page.machine()}."

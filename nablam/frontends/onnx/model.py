@@ -1,7 +1,7 @@
 """An ONNX file as a program that defines `forward`, and its weights.
 
 The package `onnx` checks the file, infers the shapes of each node, and computes the nodes that have only constants for
-inputs. It also has the definitions of some operators in terms of others. A place that it leaves unchecked is checked here.
+inputs. It also has the definitions of some operators in terms of others.
 """
 
 import os
@@ -289,7 +289,8 @@ class _Reader(Graph):
         self.span = self.spans[0]
         weights = [self.parameter(name, held=name not in self.weights) for name in passed]
         inputs = [self.parameter(name) for name in self.inputs]
-        for node, self.span in zip(self.nodes, self.spans[1:], strict=True):
+        for node, span in zip(self.nodes, self.spans[1:], strict=True):
+            self.span = span
             try:
                 self.node(node)
             except (ValueError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as failure:
