@@ -1,6 +1,8 @@
 """Building core code, and the one traversal that passes share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Const, Function, Program, Var
@@ -190,3 +192,23 @@ class Rewriter(Builder):
         self.functions.update({f: self.signature(f, body) for f, body in program.functions.items()})
         functions = {self.functions[f]: self.function(f, body) for f, body in program.functions.items()}
         return Program(program.variants, functions, self.block(program.main))
+
+
+class Retagger(Rewriter):
+    """`tags` has, for some variants, the new tag of each constructor that stays. The cases for the others go."""
+
+    def __init__(self, tags: Mapping[str, Mapping[int, int]]) -> None:
+        super().__init__()
+        self.tags = tags
+
+    def binding(self, binding: Binding) -> Atom:
+        match binding.operator:
+            case c.Construct(tag) if tags := self.tags.get(binding.target.type.name):
+                binding = evolve(binding, operator=c.Construct(tags[tag]))
+            case c.Match(cases) if tags := self.tags.get(binding.arguments[0].type.name):
+                arms: dict[int | None, Block] = {}
+                for case, block in zip(cases, binding.blocks, strict=True):
+                    if case in tags or (case is None and len(arms) <= max(tags.values())):
+                        arms.setdefault(None if case is None else tags[case], block)
+                binding = evolve(binding, operator=c.Match(tuple(arms)), blocks=tuple(arms.values()))
+        return super().binding(binding)

@@ -22,12 +22,13 @@ from nablam.lang.effects import never_returns
 from nablam.lang.exceptions import OPERANDS, raised_by
 from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import BARRIERS
-from nablam.lang.types import STRING, UNIT, Type, Variant, stem_of, uncurry
+from nablam.lang.types import EXN, STRING, UNIT, Type, Variant, stem_of, uncurry
 from nablam.passes.analysis.flow import Shape, arrows
 from nablam.passes.analysis.handlers import Handlers
 from nablam.passes.analysis.naming import constructor_name
 from nablam.passes.exceptions import crossing
 from nablam.passes.exceptions.outcomes import RAISED, Outcomes, Then
+from nablam.passes.exceptions.unused import without_unused_exceptions
 from nablam.passes.loops.recursion import loops_to_functions
 
 
@@ -36,7 +37,10 @@ def exceptions_to_data(program: Program) -> Program:
     loops = [binding for binding in c.walk(*program.bodies) if c.is_loop(binding)]
     if left := {b for b in loops if any(inner in handlers.serious for block in b.blocks for inner in block.bindings)}:
         handlers = Handlers(loops_to_functions(program, left))
-    return evolve(_Converter(handlers).run(), warnings=tuple(crossing.lost_slopes(handlers)))
+    converted = _Converter(handlers).run()
+    if EXN.name in program.variants:
+        converted = without_unused_exceptions(converted, program.variants[EXN.name])
+    return evolve(converted, warnings=tuple(crossing.lost_slopes(handlers)))
 
 
 class _Converter(Outcomes):

@@ -103,3 +103,7 @@ def test_an_exception_has_a_text_whatever_it_carries():
     text = """exception Odd of int * (int -> int) * float * string
               let () = print (Printexc.to_string (Odd (-1, succ, 1.0, "a")))"""
     assert output(text) == 'Odd(-1, _, 1., "a")'
+
+
+def test_the_type_of_exceptions_keeps_only_those_that_are_made():
+    assert [each.name for each in stage(TEXT, "exceptions").variants["exn"].constructors] == ["Odd"]

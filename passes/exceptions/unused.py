@@ -1,0 +1,20 @@
+"""Once no `raise` is left, `exn` is an ordinary variant, and needs only the exceptions that the program makes."""
+
+from attrs import evolve
+
+from nablam.lang import core as c
+from nablam.lang.core import Program
+from nablam.lang.rewrite import Retagger
+from nablam.lang.types import Variant
+
+
+def without_unused_exceptions(program: Program, exn: Variant) -> Program:
+    """The flow analysis may have split `exn` into several types, which all have its constructors."""
+    names = [constructor.name for constructor in exn.constructors]
+    made = {name: set[int]() for name, own in program.variants.items() if [k.name for k in own.constructors] == names}
+    for binding in c.walk(*program.bodies):
+        if isinstance(binding.operator, c.Construct) and binding.target.type.name in made:
+            made[binding.target.type.name].add(binding.operator.tag)
+    tags = {name: {old: new for new, old in enumerate(sorted(own))} for name, own in made.items() if own}
+    kept = {name: Variant(tuple([program.variants[name].constructors[tag] for tag in tags[name]])) for name in tags}
+    return c.prune(evolve(Retagger(tags).program(program), variants=program.variants | kept)) if tags else program
