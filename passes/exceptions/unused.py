@@ -4,8 +4,10 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Program
+from nablam.lang.names import Names
 from nablam.lang.rewrite import Retagger
-from nablam.lang.types import Variant
+from nablam.lang.types import EXN, Type, Variant
+from nablam.passes.simplify.unbox import Substituter
 
 
 def without_unused_exceptions(program: Program, exn: Variant) -> Program:
@@ -17,4 +19,11 @@ def without_unused_exceptions(program: Program, exn: Variant) -> Program:
             made[binding.target.type.name].add(binding.operator.tag)
     tags = {name: {old: new for new, old in enumerate(sorted(own))} for name, own in made.items() if own}
     kept = {name: Variant(tuple([program.variants[name].constructors[tag] for tag in tags[name]])) for name in tags}
-    return c.prune(evolve(Retagger(tags).program(program), variants=program.variants | kept)) if tags else program
+    if not tags:
+        return program
+    program = evolve(Retagger(tags).program(program), variants=program.variants | kept)
+    if EXN.name in tags:  # To code that is linked in later, that name means the built-in exceptions.
+        name = Names(program.variants).fresh("exn_data")
+        renamed = evolve(program, variants=program.variants | {name: program.variants[EXN.name]})
+        program = Substituter({EXN.name: Type(name)}).run(renamed)
+    return c.prune(program)

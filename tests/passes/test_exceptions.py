@@ -105,5 +105,11 @@ def test_an_exception_has_a_text_whatever_it_carries():
     assert output(text) == 'Odd(-1, _, 1., "a")'
 
 
+@pytest.mark.slow
+def test_code_that_is_linked_in_later_has_its_own_exceptions():
+    text = "exception Out of float;; print (grad (fun x -> try raise (Out (x * x)) with Out y -> y) 3.0)"
+    assert output(text, ad="tower") == "6.0"
+
+
 def test_the_type_of_exceptions_keeps_only_those_that_are_made():
-    assert [each.name for each in stage(TEXT, "exceptions").variants["exn"].constructors] == ["Odd"]
+    assert [each.name for each in stage(TEXT, "exceptions").variants["exn_data"].constructors] == ["Odd"]
