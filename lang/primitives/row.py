@@ -68,6 +68,11 @@ class Primitive:
         return result.is_variable and result.name not in names_in(parameters) and self.effect is Effect.FAILS
 
     @property
+    def is_blind(self) -> bool:
+        """Whether it takes values of any type without looking into them, and so in any representation."""
+        return "'" in self.signature and (not self.run or self.name == "==")
+
+    @property
     def operands(self) -> tuple[str, ...]:
         """The names that `partials` use."""
         return ("x",) if len(self.partials) == 1 else ("a", "b")

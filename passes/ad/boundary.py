@@ -210,11 +210,11 @@ class _Expander(Boundary):
         return self.marked("#run", forward)
 
     def own(self, call: Binding, inputs: Atom) -> Atom:
-        """The inputs are needed afterwards, so a function that may overwrite them gets a copy."""
+        """A function that may overwrite its inputs gets a copy, as does one that could tell that it has none."""
         function = function_of(self.closures[call.arguments[0]])
         parts = within(self.flow.parameters(function)[-1:])
         overwrites = self.has_array(inputs.type) and not self.flow.written_by([function]).isdisjoint(parts)
-        return self.copy(inputs) if overwrites else inputs
+        return self.copy(inputs) if overwrites or self.compares_cells else inputs
 
     def taylor(self, f: Run, x: Atom, order: Atom) -> Atom:
         def forward() -> Atom:

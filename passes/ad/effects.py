@@ -49,6 +49,8 @@ def recomputations(program: Program, roots: Collection[Function]) -> dict[Bindin
         stores = {flow.shape(write.arguments[0]): write for write in stores_in(*program.bodies)}
         late |= {cell: write for cell, write in stores.items() if cell in captured}
 
+    compared = {flow.shape(same.arguments[0]): same for same in c.applications(["=="], *program.bodies)}
+
     def decide(site: Binding, f: Function) -> Recomputation:
         for b in c.walk(*c.reached_from(program, [f]).values()):
             name = b.operator.name if isinstance(b.operator, c.Prim) else None
@@ -59,6 +61,8 @@ def recomputations(program: Program, roots: Collection[Function]) -> dict[Bindin
         replayed = {cell for cell in shared if cell.type == ref_of(INT) and cell in late and cell not in in_cells}
         # The result is copied, which shows only if an array in it is one of those, or may be in it twice.
         result = within([flow.shape(site.target)])
+        if same := next((compared[shape] for shape in result if shape in compared), None):
+            return Recomputation(f"the `==` at {same.span} could tell its result from a copy")
         if names.count("array") > 1 or not program.variants.keys().isdisjoint(names):
             shared |= result
         if write := next((late[shape] for shape in shared if shape in late and shape not in replayed), None):

@@ -138,7 +138,7 @@ class _Tagger(Rewriter):
         row = PRIMITIVES[operator.name]
         if row.partials:
             return self.call(self.operation(row), *self.arguments(binding), name=target.name)
-        if not row.run and "'" in row.signature:
+        if row.is_blind:
             return super().binding(binding)
         reader = "real" if row.name == "stop_gradient" else "value"
         result = self.emit(operator, [self.plain(x, reader) for x in binding.arguments], target.type, name=target.name)

@@ -257,7 +257,7 @@ class Flow:
         if row.partials:
             for argument in binding.arguments:
                 self._move(argument, self.shape(binding.target))
-        if (row.run and row.name != "==") or not ("'" in row.signature or "(" in row.signature):
+        if not row.is_blind and (row.run or "(" not in row.signature):
             return []
         variables: dict[str, Shape] = {}
 
