@@ -12,7 +12,7 @@ import numpy as np
 from nablam.frontends.subset import arrays, indexing, lists, operators, scopes
 from nablam.frontends.subset import kinds as k
 from nablam.frontends.subset.calls import Body, Calls, default_name, partly
-from nablam.frontends.subset.functions import attribute, built_in, method
+from nablam.frontends.subset.functions import attribute, built_in, method, shapes
 from nablam.frontends.subset.kinds import INT, UNBOUND, Refused, describe
 from nablam.frontends.subset.lists import ITERATOR, Iteration
 from nablam.frontends.subset.writer import (
@@ -237,9 +237,8 @@ class Expressions(Calls):
         return [*codes, outer, tuple_code([*parts(first), *indexing.as_indices(index)]) if parts(first) else index]
 
     def _item(self, whole: Code, index: Code) -> Code:
-        if whole.value is np.r_ or whole.value is np.c_:
-            joined = np.hstack if whole.value is np.r_ else np.column_stack
-            return self.apply(constant(joined), [tuple_code(indexing.as_indices(index))])
+        if any(whole.value is maker for maker in (np.r_, np.c_, np.mgrid, np.ogrid)):
+            return shapes.indexed(self, whole.value, index)
         return indexing.read(self, whole, index)
 
     def attribute(self, whole: Code, name: str) -> Code:

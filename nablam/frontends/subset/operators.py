@@ -165,7 +165,8 @@ def _equal(w: Writer, left: Code, right: Code) -> Code:
     if all(k.is_sequence(code.kind) and not _is_list(code) for code in (left, right)):
         tests = [truth(w, compare(w, ast.Eq(), *pair)) for pair in zip(parts(left), parts(right), strict=False)]
         return reduce(partial(_both, "&&"), tests, constant(len(parts(left)) == len(parts(right))))
-    if any(isinstance(code.value, str) for code in (left, right)):
+    unlike = k.is_sequence(left.kind) and k.scalar(right.kind) in (k.INT, k.FLOAT)
+    if unlike or any(isinstance(code.value, str) for code in (left, right)):
         return FALSE
     raise Refused(f"{describe(left.kind)} cannot be compared with {describe(right.kind)}")
 

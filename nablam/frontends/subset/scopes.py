@@ -13,7 +13,7 @@ Inner = ast.FunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
 Loop = ast.For | ast.While
 _NEVER = (
-    ast.AsyncFunctionDef | ast.ClassDef | ast.Delete | ast.AsyncFor | ast.AsyncWith | ast.Match | ast.Try | ast.TryStar
+    ast.AsyncFunctionDef | ast.ClassDef | ast.Delete | ast.AsyncFor | ast.AsyncWith | ast.Match | ast.TryStar
     | ast.Global | ast.NamedExpr | ast.Set | ast.SetComp | ast.Await | ast.Yield | ast.YieldFrom
 )  # fmt: skip
 
@@ -28,6 +28,8 @@ def check_syntax(function: ast.FunctionDef) -> None:
     for node in [function, *[inner for statement in function.body for inner in ast.walk(statement)]]:
         if isinstance(node, _NEVER):
             raise outside(node)
+        if isinstance(node, ast.Try) and node.finalbody:
+            raise Refused("`try` is outside the subset of Python that Nablam translates if it has `finally`", node=node)
         if isinstance(node, ast.FunctionDef) and node is not function and node.decorator_list:
             raise Refused("an inner function cannot have a decorator", node=node.decorator_list[0])
 
@@ -69,6 +71,21 @@ def jumps(statements: Iterable[ast.AST], *classes: type) -> bool:
         if isinstance(node, classes) or (not isinstance(node, Inner) and jumps(inner, *classes)):
             return True
     return False
+
+
+def is_warning(node: ast.AST) -> bool:
+    match node:
+        case ast.Expr(ast.Call(ast.Name("warn") | ast.Attribute(ast.Name("warnings"), "warn"))):
+            return True
+    return False
+
+
+def is_text(node: ast.expr) -> bool:
+    """A string that is formatted."""
+    match node:
+        case ast.BinOp(first) | ast.Call(ast.Attribute(first, "format")):
+            return is_text(first)
+    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
 
 
 def definitions_at(statements: Sequence[ast.stmt]) -> list[Any]:
@@ -153,6 +170,16 @@ class Scope:
     def assigned(self, *roots: ast.AST) -> set[str]:
         return stores(*roots) | (set(map(_changed_dict, own_nodes(*roots))) & self.dicts)
 
+    def is_message(self, name: str) -> bool:
+        """Whether only errors and warnings read it."""
+        nodes = [inner for statement in self.body for inner in ast.walk(statement)]
+        reports = [node for node in nodes if isinstance(node, ast.Raise) or is_warning(node)]
+        reports += [node.msg for node in nodes if isinstance(node, ast.Assert) and node.msg]
+        shown = {inner for node in reports for inner in ast.walk(node)}
+        uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
+        plain = {target for node in nodes if isinstance(node, ast.Assign) for target in node.targets}
+        return name in self.locals and {*uses} <= shown | plain
+
     def _follows(self, statement: ast.stmt, node: ast.AST) -> bool:
         """Whether the statement may end after the node has run."""
         loops = [loop for loop in self._statements if isinstance(loop, Loop)]
@@ -163,7 +190,8 @@ class Scope:
         written = {name for node in ast.walk(inner) if isinstance(node, ast.Nonlocal) for name in node.names}
         row = next((row for row in self._rows() if inner in row), [])
         for node in self._statements:
-            if node not in row and not isinstance(node, ast.If | ast.While | ast.With) and self._follows(node, inner):
+            nests = isinstance(node, ast.If | ast.While | ast.With | ast.Try)
+            if node not in row and not nests and self._follows(node, inner):
                 written |= self.assigned(node.target if isinstance(node, ast.For) else node)
         return written & free(inner) & self.locals
 
@@ -204,6 +232,8 @@ class Scope:
                     live = reads(test).union(*[self._before(part, live, broken, again) for part in (body, orelse)])
                 case ast.With(items, body):
                     live = reads(*items) | self._before(body, live, broken, again)
+                case ast.Try(body, _, orelse):
+                    live = self._before([*body, *orelse], live, broken, again)
                 case ast.For() | ast.While():
                     ended = self._before(node.orelse, live, broken, again)
                     self.live[node] = live | ended

@@ -9,6 +9,7 @@ import importlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from warnings import warn
 
 import numpy as np
 
@@ -110,6 +111,8 @@ class Statements(Expressions):
                     case ast.With(items, body):
                         self.check_managers(items)
                         pending += body[::-1]
+                    case ast.Try(body, _, orelse):  # What a handler would catch is an error.
+                        pending += [*body, *orelse][::-1]
                     case ast.FunctionDef():
                         row = [node, *scopes.definitions_at(pending[::-1])]
                         del pending[len(pending) + 1 - len(row) :]
@@ -143,6 +146,10 @@ class Statements(Expressions):
 
     def simple(self, node: ast.stmt) -> None:
         match node:
+            case ast.Assign([ast.Name(name)], value) if scopes.is_text(value) and self.scope.is_message(name):
+                pass
+            case ast.Expr(ast.Call(function)) if scopes.is_warning(node) and self.value(function).value is warn:
+                pass
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.value(value))
             case ast.Assign(targets, value):

@@ -15,17 +15,8 @@ from nablam.frontends.subset.functions.table import TABLE, Builtin
 from nablam.frontends.subset.writer import Code, Writer, constant
 
 __all__ = [
-    "Builtin",
-    "algebra",
-    "attribute",
-    "built_in",
-    "composed",
-    "elementwise",
-    "folds",
-    "method",
-    "python",
-    "shapes",
-]
+    "Builtin", "algebra", "attribute", "built_in", "composed", "elementwise", "folds", "method", "python", "shapes",
+]  # fmt: skip
 
 # The methods of an array that are NumPy's functions of the same name.
 _METHODS = (
@@ -36,23 +27,8 @@ _METHODS = (
 # Each is looked at only once the caller has imported it.
 _MODULES = ("numpy", "math", "builtins", "functools", "copy", "scipy.special", "scipy.linalg", "scipy.integrate")
 _FOLDED = (
-    abs,
-    bool,
-    divmod,
-    float,
-    int,
-    len,
-    max,
-    min,
-    pow,
-    round,
-    str,
-    sum,
-    np.dtype,
-    np.finfo,
-    np.iinfo,
-    np.issubdtype,
-)
+    abs, bool, divmod, float, int, len, max, min, pow, round, str, sum, np.dtype, np.finfo, np.iinfo, np.issubdtype,
+)  # fmt: skip
 
 
 @cache

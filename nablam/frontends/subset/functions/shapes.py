@@ -4,6 +4,8 @@ import ast
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from nablam.frontends.subset import arrays, indexing, lists, operators, scalars
 from nablam.frontends.subset import kinds as k
 from nablam.frontends.subset.functions.elementwise import count, item_of
@@ -94,6 +96,28 @@ def _arange(w: Writer, start: Code = ZERO, stop: Code = NONE, step: Code = ONE, 
     terms = [scalars.cast(w, code, item).term for code in bounds]
     made = w.run("int_range" if item == INT64 else "float_range", Array(item, 1, plain=True), *terms)
     return arrays.operand(w, made, item_of(dtype))
+
+
+def indexed(w: Writer, maker: object, index: Code) -> Code:
+    """`r_`, `c_`, `mgrid` and `ogrid`, for which a slice is a range."""
+
+    def line(code: Code) -> Code:
+        if getattr(code.kind, "form", None) != k.SLICE:
+            return code
+        start, stop, step = parts(code)
+        if stop.value is None:
+            raise Refused("this range needs an end")
+        return _arange(w, ZERO if start.value is None else start, stop, ONE if step.value is None else step)
+
+    lines = [line(code) for code in indexing.as_indices(index)]
+    if maker is np.r_ or maker is np.c_:
+        return w.apply(constant(np.hstack if maker is np.r_ else np.column_stack), [tuple_code(lines)])
+    if getattr(index.kind, "form", None) == k.SLICE:
+        return lines[0]
+    item = k.numpy_item(*[arrays.kind_of(w, code).item for code in lines])
+    options = {"indexing": constant("ij"), "sparse": constant(maker is np.ogrid)}
+    grids = w.apply(constant(np.meshgrid), [arrays.operand(w, code, item) for code in lines], options)
+    return grids if maker is np.ogrid else w.apply(constant(np.stack), [grids])
 
 
 @defines("ndarray.item")

@@ -1,6 +1,7 @@
 """The table of the functions that are translated, by their dotted names. A method is under `list.` or `ndarray.`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,3 +36,6 @@ def defines(names: str, **options: bool) -> Callable[[F], F]:
         return run
 
     return define
+
+
+defines_in_python = partial(defines, in_python=True)
