@@ -7,8 +7,11 @@ import runpy
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from support import ROOT
+
+import nablam
 
 
 @pytest.mark.parametrize("page", ["python", "subset", "numpy"])
@@ -40,6 +43,23 @@ def test_fine_tuning_mends_the_imported_model(c_compiler, capsys, monkeypatch):
         float, re.findall(r"(?:before|after): ([\d.]+)%", printed_by("fine_tune.py", capsys, monkeypatch))
     )
     assert before < 70 and after > 90
+
+
+@pytest.mark.slow
+def test_the_ball_is_fitted(c_compiler, capsys, monkeypatch, tmp_path):
+    printed = printed_by("bounce.py", capsys, monkeypatch, "--plot", tmp_path / "bounce.png")
+    assert printed == "height 2.00 m, drag 0.15 per m, restitution 0.80\n"
+    assert (tmp_path / "bounce.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_the_moment_of_an_event_has_its_derivative():
+    """With no drag, the ball lands at T = sqrt(2 h / g), and s later its height is e g T s - g s² / 2."""
+    heights = runpy.run_path(str(ROOT / "examples/python/bounce.py"))["heights"]
+    g, e, landing = 9.81, 0.8, (4 / 9.81) ** 0.5
+    s = 1 - landing
+    _, slopes = nablam.vjp(heights)(np.array([2.0, 0.0, e]), np.ones(1), np.ones(1))
+    assert slopes[[0, 2]] == pytest.approx([(e * (s - landing) + s) / landing, g * landing * s], rel=1e-6)
 
 
 def test_the_tool_speaks_the_protocol():
