@@ -1,6 +1,7 @@
 """Compiled programs, kept in the user's cache folder, so that a second run of an unchanged program skips the passes.
 
-An entry is named after all that goes into it, Nablam's own files included. Whatever goes wrong with one is a miss.
+An entry is named after all that goes into it, Nablam's own files included. What a plugin imports while it works is
+known only afterwards, so the entry lists that. Whatever goes wrong with an entry is a miss.
 """
 
 import hashlib
@@ -13,7 +14,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from platformdirs import user_cache_path
 
@@ -40,16 +41,14 @@ def cached(key: object, sources: Sequence[Source], make: Callable[[], T]) -> T:
     shared = [NOTHING, NOWHERE, NOWHERE.source, *sources]  # These are compared by identity.
     name = _digest(ascii((key, [(source.name, source.text) for source in sources], _version())).encode()).hex()
     path = user_cache_path("nablam") / "programs" / name
-    with suppress(OSError):
-        if (data := path.read_bytes())[:32] == _digest(data[32:]):
-            unpickler = pickle.Unpickler(io.BytesIO(data[32:]))
-            unpickler.persistent_load = shared.__getitem__  # type: ignore[method-assign]
-            with suppress(OSError):
-                path.touch()
-            return cast(T, unpickler.load())
+    with suppress(Exception):
+        imported, value = _unpickled(_read(path), shared)
+        if imported == stamps(each[0] for each in imported):
+            return cast(T, value)
+    modules = set(sys.modules)
     value = make()
     with suppress(OSError, RecursionError, pickle.PicklingError, AttributeError):  # The last is for a local class.
-        _write(path, _pickled(value, shared))
+        _write(path, _pickled((stamps(imported_since(modules)), value), shared))
         _trim(path.parent)
     return value
 
@@ -70,9 +69,16 @@ def used_files(source: Source) -> list[tuple[str, str]]:
     return found
 
 
-def stamps(paths: Iterable[str]) -> list[tuple[str, int, int]]:
-    """What changes when one of the files does."""
-    return [(path, (status := os.stat(path)).st_mtime_ns, status.st_size) for path in paths if os.path.exists(path)]
+def imported_since(modules: set[str]) -> list[str]:
+    """The files of the modules that are loaded now, other than those named."""
+    files = [getattr(sys.modules[name], "__file__", None) for name in sorted(sys.modules.keys() - modules)]
+    return [os.path.abspath(file) for file in files if file]
+
+
+def stamps(paths: Iterable[str]) -> list[tuple[str, int, int, int]]:
+    """What changes when one of the files does, even if a copy or an installer has kept its date."""
+    found = [(path, os.stat(path)) for path in paths if os.path.exists(path)]
+    return [(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size) for path, status in found]
 
 
 @cache
@@ -99,6 +105,21 @@ def _pickled(value: object, shared: Sequence[object]) -> bytes:
     finally:
         sys.setrecursionlimit(limit)
     return stream.getvalue()
+
+
+def _unpickled(data: bytes, shared: Sequence[object]) -> Any:
+    unpickler = pickle.Unpickler(io.BytesIO(data))
+    unpickler.persistent_load = shared.__getitem__  # type: ignore[method-assign]
+    return unpickler.load()
+
+
+def _read(path: Path) -> bytes:
+    """An entry starts with the digest of the rest, and its date is that of its last use."""
+    if (data := path.read_bytes())[:32] != _digest(data[32:]):
+        raise OSError(f"{path} is damaged")
+    with suppress(OSError):
+        path.touch()
+    return data[32:]
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import NamedTuple, TypeVar
 
 from nablam.driver import Misuse, explain
+from nablam.driver.cache import imported_since
 from nablam.driver.primitives import checked_primitive
 from nablam.lang.parse.sources import read_text
 from nablam.lang.primitives import PRIMITIVES, Primitive
@@ -38,8 +39,7 @@ def load_plugins(files: Sequence[str]) -> Plugins:
             passes.append(each)
         for row in own_primitives:
             primitives.append(checked_primitive(file, row, primitives))
-    imported = [getattr(sys.modules[name], "__file__", None) for name in sorted(sys.modules.keys() - before)]
-    return Plugins(files, passes, primitives, list(filter(None, imported)))
+    return Plugins(files, passes, primitives, imported_since(before))
 
 
 def _execute(file: str) -> ModuleType:

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,24 @@ def test_a_change_in_any_input_counts(command, folder, file, old, new, printed):
     Path(file).write_text(Path(file).read_text().replace(old, new))
     contents.cache_clear()  # Of the strategy's file, which a new process would read afresh.
     assert command(*words).out == f"{printed}\n"
+
+
+@pytest.mark.parametrize("at_first", ["", "import amount"])
+def test_a_module_that_a_plugin_imports_counts_even_if_it_keeps_its_date(command, compiles, monkeypatch, at_first):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("own.py").write_text(f"{at_first}\n" + PLUGIN.replace("n + 1", "n + __import__('amount').K"))
+    Path("other.py").write_text(PLUGIN)
+    command("eval", "0", "--plugin", "other.py")  # So that Nablam has imported all that it needs.
+    compiles.clear()
+    for amount in (1, 2):
+        Path("amount.py").write_text(f"K = {amount}")
+        os.utime("amount.py", (0, 0))
+        for _ in range(2):
+            assert command("eval", "own 10", "--plugin", "own.py").out == f"{10 + amount}\n"
+            sys.modules.pop("amount", None)
+            del sys.modules["<plugin own.py>"]
+    assert len(compiles) == 2
 
 
 def test_options_and_nablam_itself_count(command, compiles, monkeypatch):
