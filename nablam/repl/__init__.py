@@ -132,8 +132,10 @@ class Repl:
         print(f"{_text(argument)} : {type_}")
 
     def doc(self, argument: Span) -> None:
-        if not isinstance(term := _expression(argument, self.session.scope.values), s.Name):
-            raise Misuse("`:doc` takes one name")
+        if (written := show_name(_text(argument))) != _text(argument):  # An operator without its parentheses.
+            argument = Span(Source("<repl>", written), 0, len(written))
+        if not (written and isinstance(term := _expression(argument, self.session.scope.values), s.Name)):
+            raise Misuse("`:doc` takes one name, as in `:doc List.map`")
         self.type(argument)
         meaning = self.session.scope.meaning(term.name)
         if isinstance(meaning, Scheme) and meaning.variable not in self.session.library.definitions:

@@ -121,6 +121,13 @@ def test_type_runs_nothing(talk):
     assert printed == ["print 1 : unit", "grad : ('a -> float) -> 'a -> 'a", "(+) : 'num -> 'num -> 'num"]
 
 
+def test_doc_gives_the_type_and_the_line_of_the_manual(talk):
+    lines, complaints = talk(":doc sin\n:doc @\nlet sin = 1;;\n:doc sin\n:doc\n")
+    assert lines[:2] == ["sin : float -> float", "  sin x: in radians (library.md)"]
+    assert lines[2].startswith("( @ ) : ") and "List.append" in lines[3]
+    assert lines[-1] == "  your own definition" and "takes one name" in complaints
+
+
 def test_load_and_reload(talk):
     write("a model.nab", "type t = A of int\nlet v = A 1\n;; print 5; 7")
     printed, errors = talk(':load a model.nab\n:reload\n:l "a model.nab"\n:browse')
