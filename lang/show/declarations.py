@@ -15,16 +15,21 @@ from nablam.lang.types import (
     BUILTIN_EXCEPTIONS,
     BUILTIN_VARIANTS,
     EXN,
+    FLOAT,
     Constructor,
     Type,
     Variant,
     Variants,
     names_in,
+    tuple_of,
 )
 
 MANY_CAPTURES = 5  # From so many on, a closure is printed with their names.
 LONGEST_TUPLE_TYPE = 40  # Characters, beyond which it gets a name.
 LONGEST_FREQUENT = 26  # The same, for one that four signatures have.
+
+_FLOATS = Type("array", (FLOAT,))
+_ACTIVE = (tuple_of([FLOAT, Type("ref", (FLOAT,))]), tuple_of([_FLOATS, _FLOATS]))
 
 
 def as_printed(variants: Variants) -> Variants:
@@ -101,9 +106,17 @@ def aliases_for(lets: Sequence[s.Let], variants: Variants) -> dict[Type, s.TypeG
         written, count = abbreviated(type_, short), len(spans[type_])
         is_long = len(str(written)) > (LONGEST_TUPLE_TYPE if count < 4 else LONGEST_FREQUENT)
         if count > 1 and is_long and (stem := _alias(type_, called.get(type_, Counter()))):
-            short[type_] = Type(names.fresh(stem))
+            is_active = (original := _without_adjoints(type_)) != type_ and stem in called.get(original, ())
+            short[type_] = Type(names.fresh("active_" * is_active + stem))
             aliases[type_] = s.TypeGroup((s.TypeDefinition(short[type_].name, (), written),), span=spans[type_][0])
     return aliases
+
+
+def _without_adjoints(type_: Type) -> Type:
+    """The type of which this may be the active copy, where a float or an array of them has a partner."""
+    if type_ in _ACTIVE:
+        return type_.arguments[0]
+    return Type(type_.name, tuple(map(_without_adjoints, type_.arguments)))
 
 
 def _alias(type_: Type, called: Counter[str]) -> str:

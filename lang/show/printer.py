@@ -16,7 +16,7 @@ from nablam.lang.types import Constructor, Type, show_type
 # OPEN is a place where nothing follows that `fun` or `match` could swallow.
 OPEN, SEQUENCE, IF, ASSIGN, OR, AND, COMPARE, CONCAT, CONS, ADD, MULTIPLY, NEGATE, POWER, APPLY, INDEX, ATOM = range(16)
 
-_FIXED = {":=": ASSIGN, "||": OR, "&&": AND}
+_FIXED = {"||": OR, "&&": AND}
 _LEVELS = {"COMPARE": COMPARE, "CONCATENATE": CONCAT, "PLUS": ADD, "MINUS": ADD, "TIMES": MULTIPLY, "POWER": POWER}
 _LEFT_ASSOCIATIVE = (COMPARE, ADD, MULTIPLY)
 
@@ -175,6 +175,8 @@ def _application(term: s.Apply) -> tuple[int, Doc]:
             return INDEX, _index(array, index)
         case ".()<-", (array, index, value):
             return ASSIGN, Group(_index(array, index), " <-", Indented(SPACE, _term(value, OR)))
+        case ":=", (cell, value):
+            return ASSIGN, Group(_term(cell, OR), " :=", Indented(SPACE, _term(value, ASSIGN)))
         case operator, (left, right) if operator and (
             level := _FIXED.get(operator) or _LEVELS.get(operator_class(operator) or "")
         ):

@@ -200,6 +200,8 @@ class _Writer(Patterns):
                 names: Sequence[str] = [parameter.name for parameter in self.bodies[function].parameters]
             case c.Construct(tag):
                 names = self.declared[binding.target.type.name].constructors[tag].labels
+            case c.MakeTuple() if (own := binding.target.name) and self.word(binding.arguments[0]) == f"{own}_value":
+                names = ["", f"d_{own}"]
             case _:
                 names = ()
         for operand, name in zip(binding.arguments, names, strict=False):
@@ -234,14 +236,7 @@ class _Writer(Patterns):
             case c.Construct(tag):
                 return self.construct(binding.target.type, tag, arguments)
             case c.If():
-                then, otherwise = self.block(blocks[0]), self.block(blocks[1])
-                match then, otherwise:
-                    case _, s.Literal(False) if not (self.flat or isinstance(then, s.Block | s.Match | s.If)):
-                        return s.Apply(s.Name("&&"), (arguments[0], then))
-                    case s.Literal(True), _ if not (self.flat or isinstance(otherwise, s.Block | s.Match | s.If)):
-                        return s.Apply(s.Name("||"), (arguments[0], otherwise))
-                nothing = isinstance(otherwise, s.Literal) and otherwise.value is None
-                return s.If(arguments[0], then, None if nothing else otherwise)
+                return _conditional(arguments[0], self.block(blocks[0]), self.block(blocks[1]), self.flat)
             case c.Match() if label := self.label_taken(binding):
                 return s.Field(arguments[0], label)
             case c.Match(tags):
@@ -284,6 +279,20 @@ class _Writer(Patterns):
 
 def _let(pattern: s.Term, value: s.Term, binding: c.Binding) -> s.Let:
     return s.Let((s.Binding(pattern, value, span=binding.span),), span=binding.span)
+
+
+def _conditional(test: s.Term, then: s.Term, otherwise: s.Term, flat: bool) -> s.Term:
+    """An `if`, in the shortest form that says the same."""
+    match test, then, otherwise:
+        case _, _, s.Literal(None):
+            return s.If(test, then, None)
+        case s.Apply(s.Name("=", None)), s.Literal(None), _:
+            return s.If(evolve(test, function=s.Name("<>")), otherwise, None)
+        case _, _, s.Literal(False) if not (flat or isinstance(then, s.Block | s.Match | s.If)):
+            return s.Apply(s.Name("&&"), (test, then))
+        case _, s.Literal(True), _ if not (flat or isinstance(otherwise, s.Block | s.Match | s.If)):
+            return s.Apply(s.Name("||"), (test, otherwise))
+    return s.If(test, then, otherwise)
 
 
 def _paired(subject: s.Term, cases: Sequence[s.Case]) -> s.Match:

@@ -89,9 +89,19 @@ class Folder:
                 return whole if fields == list(arguments) else None
             case c.Prim("Array.length"), _:
                 return self.ranges.length(arguments[0])
+            case c.Prim("^"), None if joined := self.joined(*arguments):
+                return joined
             case c.Prim(name), _:
                 values = [argument.value for argument in arguments if isinstance(argument, Const)]
                 return _evaluate(name, values) if len(values) == len(arguments) else self.by_rule(name, arguments)
+        return None
+
+    def joined(self, left: Atom, right: Atom) -> Cheaper | None:
+        """`"a" ^ ("b" ^ x)` is `"ab" ^ x`."""
+        match left, self.made.get(right):
+            case Const(first), Binding(operator=c.Prim("^"), arguments=[Const(second), rest]):
+                both = _evaluate("^", [first, second])
+                return both and Cheaper("^", [both, rest])
         return None
 
     def by_rule(self, name: str, arguments: Sequence[Atom]) -> Atom | Cheaper | None:

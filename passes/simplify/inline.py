@@ -5,7 +5,7 @@ Inlining shows what can be folded and shared, and that shows more to inline. So 
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import cast
@@ -19,6 +19,7 @@ from nablam.lang.graphs import components, is_cyclic, reaching
 from nablam.lang.nouns import noun
 from nablam.lang.primitives import DERIVATIVES
 from nablam.lang.rewrite import Rewriter
+from nablam.lang.show.declarations import MANY_CAPTURES
 from nablam.lang.tracing import is_traced
 from nablam.lang.types import INT, UNIT, Type
 from nablam.passes.simplify import branches
@@ -67,12 +68,22 @@ def _called_once(
 ) -> dict[Function, Block]:
     calls = Counter([*c.mentions(program.main), *[callee for callees in graph.values() for callee in callees]])
     driving = reaching([function for function in graph if not function.from_library], graph)
+    nameless = {*nameless, *_handed_on(program)}
     return {
         function: body
         for function, body in program.functions.items()
         if calls[function] == 1 and function not in staying
         if (function.from_library and function in driving) or function in nameless or c.size(body) <= NAMED
     }
+
+
+def _handed_on(program: Program) -> Iterator[Function]:
+    """The functions to which an `apply` hands the many captures of a closure. Each would list those twice more."""
+    for body in program.functions.values():
+        for arm in body.tail.blocks if body.tail and isinstance(body.tail.operator, c.Match) else ():
+            match arm.bindings:
+                case [Binding(operator=c.Call(function), arguments=given)] if len(arm.parameters) >= MANY_CAPTURES:
+                    yield from [function] * (given[: len(arm.parameters)] == arm.parameters)
 
 
 def _is_small(body: Block) -> bool:

@@ -17,7 +17,7 @@ from nablam.lang.tracing import is_traced
 from nablam.lang.types import FLOAT, Type, Variant, substitute
 from nablam.passes.simplify.links import skip_idle_links
 from nablam.passes.simplify.liveness import is_of_closures, may_fail
-from nablam.passes.simplify.rename import renamed
+from nablam.passes.simplify.rename import LONGEST_NAME, renamed
 from nablam.passes.simplify.same import fingerprint
 from nablam.passes.simplify.unbox import Substituter
 
@@ -60,11 +60,15 @@ def _merge_functions(program: Program, has_place: Callable[[Binding], bool], kep
         for function, first in zip(group, firsts.setdefault(tuple(key), group), strict=True):
             callees[function] = first
             copies.setdefault(first, []).append(function)
-    # A copy that `ad` had no need to change has a longer name than its original.
-    staying = {first: min(same, key=lambda function: len(function.name)) for first, same in copies.items()}
+    staying = {first: min(same, key=_misfit) for first, same in copies.items()}
     merged = {copy: staying[first] for first, same in copies.items() for copy in same if copy is not staying[first]}
     functions = {f: renamed(body, {}, merged) for f, body in program.functions.items() if f not in merged}
     return Program(program.variants, functions, renamed(program.main, {}, merged)) if merged else program
+
+
+def _misfit(function: Function) -> tuple[bool, int]:
+    """Of equal functions, an `apply` that is named after its type stays, or else the one with the shortest name."""
+    return function.name != f"apply_{function.parameters[0].name}", len(function.name)
 
 
 def _merge_constructors(program: Program, has_place: Callable[[Binding], bool]) -> Program:
@@ -95,12 +99,13 @@ def _merge_constructors(program: Program, has_place: Callable[[Binding], bool]) 
 
 
 def _joint_name(names: Sequence[str]) -> str:
-    """`SinBack` and `CosBack` are `SinOrCosBack`. With a third they are `SharedBack`."""
+    """`SinBack` and `CosBack` are `SinOrCosBack`. With a third, or with long names, they are `SharedBack`."""
     words = list(dict.fromkeys(tuple(re.findall("[A-Z][^A-Z]*", name) or [name]) for name in names))
     if len(words) == 1:
         return names[0]
     ending = words[0][-1] if all(len(each) > 1 and each[-1] == words[0][-1] for each in words) else ""
-    return ("Or".join("".join(each).removesuffix(ending) for each in words) if len(words) == 2 else "Shared") + ending
+    either = "Or".join("".join(each).removesuffix(ending) for each in words)
+    return (either if len(words) == 2 and len(either) <= LONGEST_NAME else "Shared") + ending
 
 
 class _Retagger(Rewriter):

@@ -14,13 +14,14 @@ def local_names(body: Block, arguments: Sequence[str]) -> dict[Var, str]:
 
     So where `a` is given `total`, `d_a` becomes `d_total`. A value that is used once needs no name.
     """
-    given = {parameter.name: word for parameter, word in zip(body.parameters, arguments, strict=True)}
+    given = {parameter.name: word for parameter, word in zip(body.parameters, arguments, strict=True) if parameter.name}
     uses, names = Counter(c.uses(body)), {}
     for binding in c.walk(body):
         words = [given.get(word, word) for word in binding.target.name.split("_")]
         name = "_".join(words).replace("_value_value", "_value")
         few = uses[binding.target] <= (2 if binding.operator == c.Prim("Array.length") else 1)
-        needless = few and not (binding.blocks or isinstance(binding.operator, c.Field))
+        is_part = isinstance(binding.operator, c.Field) or name.endswith("_value")  # A pattern will bind it anyway.
+        needless = few and not (binding.blocks or is_part)
         names[binding.target] = "" if needless or not all(words) or len(name) > LONGEST_NAME else name
     return names
 

@@ -1,11 +1,13 @@
 """Unboxing: a variant with one constructor becomes the tuple of its fields.
 
 This is what makes a closure free where only one lambda reaches a call. A record stays, with the names of its fields.
+A variable that held such a closure now holds what it captured, and is called after that.
 """
 
 from attrs import evolve
 
-from nablam.lang.core import Atom, Binding, Construct, Match, Program
+from nablam.lang.core import Atom, Binding, Construct, Match, Program, Var
+from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.graphs import components, is_cyclic
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.show.declarations import MANY_CAPTURES, is_written_as_record
@@ -19,12 +21,14 @@ def unbox(program: Program, is_final: bool) -> Program:
     """In the last stage, a closure that captures much stays too."""
     single = {name: variant.mentions() for name, variant in program.variants.items() if _may_go(variant, is_final)}
     unboxed: dict[str, Type] = {}
-    for component in components(single):
-        if not is_cyclic(component, single):
-            contents = substitute(tuple_of(program.variants[component[0]].constructors[0].fields), unboxed)
-            if len(names_in([contents])) <= LARGEST_UNBOXED:
-                unboxed[component[0]] = contents
-    return _Unboxer(unboxed).run(program)
+    captures: dict[str, str] = {}
+    for name in [component[0] for component in components(single) if not is_cyclic(component, single)]:
+        (only,) = program.variants[name].constructors
+        if len(names_in([contents := substitute(tuple_of(only.fields), unboxed)])) <= LARGEST_UNBOXED:
+            unboxed[name] = contents
+            if only.origin is not NOWHERE and len(only.labels) == 1:
+                captures[name] = captures.get(only.fields[0].name, only.labels[0])
+    return _Unboxer(unboxed, captures).run(program)
 
 
 def _may_go(variant: Variant, is_final: bool) -> bool:
@@ -56,6 +60,16 @@ class Substituter(Rewriter):
 
 
 class _Unboxer(Substituter):
+    """`captures` has the name of the capture, for each closure type that has just one."""
+
+    def __init__(self, replaced: dict[str, Type], captures: dict[str, str]) -> None:
+        super().__init__(replaced)
+        self.captures = captures
+
+    def fresh(self, variable: Var) -> Var:
+        self.atoms[variable] = new = Var(self.captures.get(variable.type.name, variable.name), self.type_of(variable))
+        return new
+
     def binding(self, binding: Binding) -> Atom:
         if isinstance(binding.operator, Construct) and binding.target.type.name in self.replaced:
             return self.pack(self.arguments(binding), binding.target.name)

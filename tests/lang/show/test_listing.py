@@ -52,3 +52,16 @@ def test_the_library_comes_before_the_program(stage):
 def test_a_temporary_does_not_move_past_what_could_tell(body, printed):
     text = f"let a = Array.make (Array.length Sys.argv) 1.0 let () = print ({body})"
     assert output(dump(text), "mono") == printed
+
+
+def test_the_active_copy_of_a_long_tuple_type_says_so():
+    program = """let rec f model n = let (a, b, c) = model in if n = 0 then dot a b + c else sin (f model (n - 1)) * c
+                 let rec g model n = if n = 0 then 0.0 else f model n * g model (n - 1)
+                 let model = (Array.make 1 1.0, Array.make 1 2.0, 3.0)
+                 ;; print (g model 2, grad (fun m -> g m 2) model)"""
+    assert "type active_model =" in dump(program)
+
+
+def test_an_if_with_nothing_to_do_on_equal_values_is_turned_round():
+    text = dump('let f a = if a = a then () else print_string "differs" ;; f nan', "lift")
+    assert "if a <> a then print_string" in text and output(text) == "differs"

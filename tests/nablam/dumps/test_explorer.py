@@ -238,8 +238,10 @@ def test_a_selection_has_the_lines_of_one_pane(explore):
 def test_c_is_linked_to_the_source_and_not_compared(helpers):
     page = helpers("--backend", "c")
     assert page.locator("#diff .added, #diff .removed").count() == 0
-    page.locator("#source .line").nth(2).click()
-    assert any(" + " in line for line in side(page, 2, ".lit"))
+    page.locator("#source .line").nth(1).click()
+    assert any("3.0 * " in line for line in side(page, 2, ".lit"))
+    page.locator("#new .line", has_text="n + n").click()
+    assert 6 in lit_source(page)
 
 
 def test_a_lit_line_still_shows_whether_it_was_added_or_removed(explore):

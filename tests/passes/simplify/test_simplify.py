@@ -128,6 +128,21 @@ def test_a_match_whose_arms_agree_goes():
     assert "match" not in final("let () = print (match (if n = 1 then Some x else None) with Some _ -> n | None -> n)")
 
 
+def test_a_tangent_is_called_after_its_value():
+    text = final("let f v = let s = sum v in exp s / s let () = print (jvp f (Array.make n x) (Array.make n 1.0))")
+    assert "let (s, d_s) =" in text and "(total, d_total)" in text
+
+
+def test_an_unboxed_closure_is_called_after_its_capture():
+    text = final("let f rate = List.fold_left (fun t v -> t + rate * v) 0.0 let () = print (f x [x; x])")
+    assert "(rate : float)" in text and "(f : float)" not in text
+
+
+def test_texts_that_stand_side_by_side_are_joined():
+    assert '"ab" ^ ' in final('let f b = "a" ^ b ^ string_of_int n let () = print_string (f "b")')
+    assert output(UNKNOWN + 'let () = print_string ("a" ^ "b" ^ string_of_int n ^ "c")') == "ab1c"
+
+
 def test_equal_copies_merge_unless_they_fail_at_different_places():
     lists = "let xs = [n; n]" + "".join(f"\nlet () = print (List.length xs + List.nth xs {k})" for k in (1, 2))
     assert len(stage(UNKNOWN + lists).functions) <= len(stage(UNKNOWN + lists.rpartition("\n")[0]).functions) + 1
