@@ -41,9 +41,10 @@ def _close_recursive_sets(flow: Flow, has_function: Callable[[Type], bool]) -> N
     That gives the familiar `type fn = … | Compose of fn * fn` and not a ladder of types. A set of one is left
     alone, since it needs no dispatch, and so is a set that reaches a derivative, which might then reach itself.
     """
-    differentiating = reaching(c.applications(DERIVATIVES, *flow.program.bodies), flow.run_graph(BARRIERS | CONTROL))
     sets = [flow.shape(b.target) for b in c.walk(*flow.program.bodies) if isinstance(b.operator, c.Closure)]
     pending = [(shape, [*shape.lambdas]) for shape in dict.fromkeys(sets) if len(shape.lambdas) > 1]
+    derivatives = c.applications(DERIVATIVES, *flow.program.bodies) if pending else []
+    differentiating = reaching(derivatives, flow.run_graph(BARRIERS | CONTROL)) if derivatives else set()
     for shape, newcomers in pending:
         captured = [p for f, given in newcomers for p in flow.parameters(f)[:given] if p.type == shape.type]
         others = [other for other in dict.fromkeys(captured) if other is not shape.root]

@@ -54,9 +54,12 @@ class _Captures:
         self.needs: dict[Function, set[Var]] = {}
         self.mentions: dict[Function, list[Function]] = {}
         self.closures: dict[Function, Var] = {}
+        self.defining: set[Block] = set()  # The bodies that have a local function.
         self.closure_for: dict[tuple[Function | None, Function], Var] = {}
         for body in program.bodies:
+            count = len(self.owner)
             self.visit(body, None)
+            self.defining.update([body] * (len(self.owner) > count))
         for component in components(self.mentions):
             self.settle(component, most)
         self.order = {variable: position for position, variable in enumerate(self.depth)}
@@ -67,7 +70,7 @@ class _Captures:
         for binding in block.bindings:
             operator, self.depth[binding.target] = binding.operator, own
             used += binding.arguments
-            if owner and isinstance(operator, c.Call | c.Closure | c.Define):
+            if owner and isinstance(operator, (c.Call, c.Closure, c.Define)):
                 self.mentions[owner] += operator.functions if isinstance(operator, c.Define) else [operator.function]
             if isinstance(operator, c.Define):
                 for f, body in zip(operator.functions, binding.blocks, strict=True):
@@ -112,6 +115,13 @@ class _Lifter(Rewriter):
         if not around or not vague or function.name.startswith(around.removesuffix("_fun")):
             return function.name
         return f"{around}_{function.name}"
+
+    def signature(self, function: Function, body: Block) -> Function:
+        return function
+
+    def function(self, function: Function, body: Block) -> Block:
+        """One that is at the top level already, and has none inside it, stays as it is."""
+        return self.block(body) if body in self.captures.defining else body
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target

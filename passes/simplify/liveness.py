@@ -37,10 +37,11 @@ def may_fail(binding: Binding, made: Mapping[Atom, Binding]) -> bool:
 def _descends(function: Function, program: Program) -> bool:
     """Whether it recurses only on a part of one parameter, and so ends."""
     body = program.functions[function]
-    calls = [binding for binding in c.walk(body) if binding.operator == c.Call(function)]
+    bindings = list(c.walk(body))
+    calls = [b for b in bindings if isinstance(b.operator, c.Call) and b.operator.function is function]
+    matches = [binding for binding in bindings if isinstance(binding.operator, c.Match)]
     for position, parameter in enumerate(body.parameters):
-        matches = [b for b in c.walk(body) if isinstance(b.operator, c.Match) and b.arguments[0] is parameter]
-        parts = {part for match in matches for block in match.blocks for part in block.parameters}
+        parts = {part for m in matches if m.arguments[0] is parameter for arm in m.blocks for part in arm.parameters}
         if parts and all(call.arguments[position] in parts for call in calls):
             return True
     return False

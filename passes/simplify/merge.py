@@ -26,11 +26,13 @@ MOST_ROUNDS = 4
 
 def merge_copies(program: Program, trap_nan: bool, kept: str) -> Program:
     """With `trap_nan`, every operation on floats can fail. The functions called `kept` stay apart."""
-    for _ in range(MOST_ROUNDS):
+    for turn in range(MOST_ROUNDS):
         before, program = program, skip_idle_links(program)
         has_place = _placed(program, trap_nan)
         if (retyped := _merge_types(_merge_constructors(program, has_place))) is not program:
             program, has_place = retyped, _placed(retyped, trap_nan)
+        elif turn and program is before:
+            break  # The functions are as the last round left them.
         program = _merge_functions(program, has_place, kept)
         if program is before:
             break
@@ -40,14 +42,11 @@ def merge_copies(program: Program, trap_nan: bool, kept: str) -> Program:
 def _placed(program: Program, trap_nan: bool) -> Callable[[Binding], bool]:
     """Whether an error can name a binding, as its place or as a call that led there."""
     made: dict[Atom, Binding] = {binding.target: binding for binding in c.walk(*program.bodies)}
-
-    def fails(binding: Binding) -> bool:
-        return may_fail(binding, made) or (trap_nan and binding.target.type == FLOAT)
-
-    failing = [function for function, body in program.functions.items() if any(map(fails, c.walk(body)))]
+    fails = {b for b in made.values() if may_fail(b, made) or (trap_nan and b.target.type == FLOAT)}
+    failing = [function for function, body in program.functions.items() if not fails.isdisjoint(c.walk(body))]
     leading = reaching(failing, c.call_graph(program.functions))
     jumps = {binding for body in program.functions.values() for _, binding in c.tail_calls(body)}
-    return lambda b: b.operator.function in leading and b not in jumps if isinstance(b.operator, c.Call) else fails(b)
+    return lambda b: b.operator.function in leading and b not in jumps if isinstance(b.operator, c.Call) else b in fails
 
 
 def _merge_functions(program: Program, has_place: Callable[[Binding], bool], kept: str) -> Program:

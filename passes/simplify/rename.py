@@ -35,7 +35,7 @@ def renamed(block: Block, names: Mapping[Var, str], functions: Mapping[Function,
 
     def in_binding(old: Binding) -> Binding:
         operator = old.operator
-        if isinstance(operator, c.Call | c.Closure) and operator.function in functions:
+        if isinstance(operator, (c.Call, c.Closure)) and operator.function in functions:
             operator = type(operator)(functions[operator.function])
         elif not old.blocks and old.target not in new and new.keys().isdisjoint(old.arguments):
             return old
