@@ -106,8 +106,7 @@ def serve() -> None:
 
 
 def _path(source: Source) -> Path:
-    files = PRELUDE if isinstance(PRELUDE, tuple) else (PRELUDE,)
-    return next((path for path in files if source.builtin and path.name == source.name), Path(source.name)).resolve()
+    return next((path for path in PRELUDE if source.builtin and path.name == source.name), Path(source.name)).resolve()
 
 
 def _diagnostic(said: Error | Notice, place: Span, lines: _Lines) -> lsp.Diagnostic:

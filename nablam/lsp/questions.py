@@ -37,7 +37,7 @@ class Document:
 
     def describe(self, offset: int) -> tuple[Span, str, str] | None:
         """The smallest phrase at `offset`, its type, and the manual's line if it is a built-in name."""
-        if not (node := self._node_at(offset)):
+        if not (node := self._node_at(self._inside(offset))):
             return None
         type_ = self.solver.readable(node.type)[0]
         if not isinstance(node, s.Name):
@@ -55,7 +55,7 @@ class Document:
         )
 
     def definition(self, offset: int) -> Span | None:
-        node = self._node_at(offset)
+        node = self._node_at(offset := self._inside(offset))
         if not (word := self._word_at(offset)):
             return None
         match node:
@@ -109,6 +109,10 @@ class Document:
                 if name.binder:
                     places.setdefault(name.binder, name.span)
         return places
+
+    def _inside(self, offset: int) -> int:
+        """A cursor at the end of a word means that word."""
+        return offset - bool(re.compile(r"(?<=[\w'])(?![^\s,;)\]}|])").match(self.source.text, offset))
 
     def _node_at(self, offset: int) -> s.Node | None:
         """Of phrases with one place, such as those that a format becomes, the outermost."""

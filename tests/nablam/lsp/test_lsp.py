@@ -116,6 +116,13 @@ def test_definition(editor, before, line, starts):
     assert TEXT.split("\n")[line][start["character"] :].startswith(starts)
 
 
+def test_a_cursor_at_the_end_of_a_word_means_that_word(editor):
+    editor.type("let total = 1.0\nlet twice = sin total + (2.0 * total)")
+    for before in ("sin total", "* total"):
+        assert "total : float" in editor.at("hover", before)["contents"]["value"]
+        assert editor.at("definition", before)["range"]["start"] == {"line": 0, "character": 4}
+
+
 def test_a_definition_may_be_in_another_file_or_the_library(editor):
     (editor.folder / "other.nab").write_text("let far = 1\nlet wrong = far ^ true")
     assert [each[:3] for each in editor.type('\n#use "other.nab"\nlet x = List.rev [far]')] == [(1, 0, 1)]
