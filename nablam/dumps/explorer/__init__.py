@@ -28,10 +28,12 @@ _SCRIPTS = ("align.js", "elements.js", "pictures.js", "page.js")
 
 def page(title: str, sources: Sequence[Source], views: Sequence[View]) -> str:
     places, lexer = Places(sources), NablamLexer(stripnl=False)
+    texts: dict[str, int] = {}  # Most lines are the same in many stages, so a line has the number of its text.
     data = {
         "title": title,
         "sources": [{"name": source.name, "lines": _marked_up(source_lines(source), lexer)} for source in sources],
-        "stages": [_stage(view, places) for view in views],
+        "stages": [_stage(view, places, texts) for view in views],
+        "texts": list(texts),
     }
     html, style, *scripts = (
         Path(__file__).with_name(name).read_text("utf-8") for name in ("page.html", "page.css", *_SCRIPTS)
@@ -46,17 +48,15 @@ def _marked_up(lines: Sequence[str], lexer: Lexer) -> list[str]:
     return highlight("\n".join(lines) + "\n", lexer, formatter).split("\n")[: len(lines)]
 
 
-def _stage(view: View, places: Places) -> dict[str, Any]:
+def _stage(view: View, places: Places, texts: dict[str, int]) -> dict[str, Any]:
     lexer = lexer_for(view)
 
     def rows(sections: Sequence[Section]) -> list[dict[str, Any]]:
-        lines, built_in = (
-            view.lines_of(sections),
-            {id(line) for part in sections if part.is_built_in for line in part.lines},
-        )
+        lines = view.lines_of(sections)
+        built_in = {id(line) for part in sections if part.is_built_in for line in part.lines}
         marked = _marked_up([line.text for line in lines], lexer)
         return [
-            {"html": html, "from": sources, "library": id(line) in built_in}
+            {"html": texts.setdefault(html, len(texts)), "from": sources, "library": id(line) in built_in}
             for line, html, sources in zip(lines, marked, places.of_listing(lines), strict=True)
         ]
 

@@ -23,6 +23,7 @@ function addLine(parent, { html, from, number, change, folds }) {
   const element = add(parent, "div", { class: kind, tabindex: -1, "data-margin": `${number ?? ""} ${SIGNS[change] ?? " "}` });
   element.innerHTML = html || "<br>"; // Escaped by pygments. Without the break, a copy would lose an empty line.
   if (folds) element.textContent = `▸ library and derived code (${folds})`;
+  element.style.setProperty("--indent", `${element.textContent.search(/\S|$/)}ch`);
   trace(element, from);
   return element;
 }

@@ -1,6 +1,7 @@
 // The page. What it shows is a `view`, which is kept in the address, so that reloading, sharing and going back work.
 
 const data = JSON.parse(byId("data").textContent);
+for (const { lines, folded } of data.stages) for (const line of [...lines, ...(folded ?? [])]) line.html = data.texts[line.html];
 const names = data.stages.map(({ name }) => name);
 const panes = [byId("old"), byId("new")];
 const places = data.sources.flatMap(({ name, lines }) => lines.map((_, at) => (data.sources.length > 1 ? `${name}:` : "") + (at + 1)));
@@ -82,7 +83,8 @@ function showPanes() {
     if (edited) elements.forEach((element, side) => markWords(element, elements[1 - side]));
   }
   byId("diff").style.setProperty("--rows", Math.max(1, rows.length));
-  byId("diff").classList.toggle("long", rows.length > MOST_GRID_ROWS);
+  byId("diff").classList.toggle("long", comparable && rows.length > MOST_GRID_ROWS);
+  byId("diff").classList.toggle("apart", !comparable);
   byId("diff").scrollTop = 0;
   byId("folded").hidden = !folded;
   for (const change of ["removed", "added"]) {
@@ -111,7 +113,8 @@ function light(clicked) {
   const sourceless = clicked && sourcesOf.get(clicked).length === 0 ? "That line has no source." : "";
   byId("status").textContent = view.lines.length > 0 ? `From ${where}: ${hits[view.right] || "nothing"} in ${names[view.right]}` : sourceless;
   byId("next-lit").disabled = !byId("diff").querySelector(".lit");
-  for (const [pane, block] of [["source", "nearest"], ["diff", "center"]]) {
+  const scrolling = byId("diff").matches(".apart") ? ["old", "new"] : ["diff"];
+  for (const [pane, block] of [["source", "nearest"], ...scrolling.map((pane) => [pane, "center"])]) {
     const target = byId(pane).querySelector("#new .line.lit") ?? byId(pane).querySelector(".lit");
     if (!byId(pane).contains(clicked ?? null) && !(clicked && narrow.matches)) scrollPaneTo(target, block);
   }

@@ -242,6 +242,10 @@ def test_c_is_linked_to_the_source_and_not_compared(helpers):
     assert any("3.0 * " in line for line in side(page, 2, ".lit"))
     page.locator("#new .line", has_text="n + n").click()
     assert 6 in lit_source(page)
+    page.set_viewport_size({"width": 1100, "height": 400})
+    page.locator("#source .line").nth(1).click()
+    for pane in PANES.values():
+        assert 0 < page.locator(f"{pane} .line.lit").first.bounding_box()["y"] < 400
 
 
 def test_a_lit_line_still_shows_whether_it_was_added_or_removed(explore):
