@@ -4,8 +4,8 @@ The one freedom that they take is the order in which an adjoint is summed, which
 
 | Pass | File | What it does |
 | `fuse` | `fuse.py`, `slots.py` | makes one loop of a loop that fills an array and one that reads it |
-| `entwine` | `entwine.py` | makes one recursion of a forward and a backward one |
 | `lanes` | `lanes.py` | marks the loops whose turns may run side by side |
+| `blas` | `blas.py` | takes up or drops the library's offers to use a BLAS |
 
 They ask `aliases.py` which arrays may be the same, `footprints.py` what code touches, and `sizes.py` how often
 it turns.

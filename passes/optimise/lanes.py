@@ -113,6 +113,8 @@ class _Marker:
     def is_new(self, site: Var, fields: list[int]) -> bool:
         """Whether that part of every item of an array was made for that item alone."""
         maker = self.made.get(site)
+        if maker and maker.operator == c.MakeArray() and not maker.arguments:
+            return True
         if not maker or maker.operator != c.Generate() or site in self.written:
             return False
         own: dict[Atom, Binding] = {binding.target: binding for binding in maker.blocks[0].bindings}

@@ -21,10 +21,47 @@ typedef unsigned long Naturals __attribute__((vector_size(8 * LANES)));
 #define INTS(n) ((Ints){0} + (Int)(n))
 #define FLOATS(x) ((double)(x) - (Floats){0})  /* Adding zero would lose the sign of -0.0. */
 #define COUNTING(first) ((Int)(first) + lane_numbers())
-#define CHOOSE(type, mask, a, b) ((type)((mask) & (Ints)(a) | ~(mask) & (Ints)(b)))
+#define CHOOSE(type, mask, a, b) ((type)blend(mask, (Ints)(a), (Ints)(b)))
 #define OUTSIDE(index, length) ((Ints)((Naturals)(index) >= (Naturals)(length)))
 
+/* In a *wide* loop a value is an array of vectors, its parts. They do not wait for each other, and they share the
+   work on what is the same in all lanes. ALL repeats a statement for each `part`, and EACH does so in a loop, which is
+   slower to run and quicker to build. */
+#define PART(number, ...) { enum { part = number }; __VA_ARGS__; }
+#if LANES == 8
+#define PARTS 2
+#define ALL(...) { PART(0, __VA_ARGS__) PART(1, __VA_ARGS__) }
+#else
+#define PARTS 4
+#define ALL(...) { PART(0, __VA_ARGS__) PART(1, __VA_ARGS__) PART(2, __VA_ARGS__) PART(3, __VA_ARGS__) }
+#endif
+#define EACH(...) _Pragma("GCC unroll 1") for (int part = 0; part < PARTS; part++) { __VA_ARGS__; }
+#define JOINED(type, operator, ...) __extension__({ \
+    type each_[PARTS]; \
+    ALL(each_[part] = (__VA_ARGS__)) \
+    PARTS == 2 ? each_[0] operator each_[1] : (each_[0] operator each_[1]) operator (each_[2 % PARTS] operator each_[3 % PARTS]); })
+#define SOME(...) any(JOINED(Ints, |, __VA_ARGS__))
+
 /* ---- What processors have an instruction for, and compilers no common name ---- */
+
+#if LANES == 4
+INLINE Ints blend(Ints mask, Ints a, Ints b) { __asm__("vblendvpd %3, %1, %2, %0" : "=x"(a) : "x"(a), "x"(b), "x"(mask)); return a; }
+#else
+INLINE Ints blend(Ints mask, Ints a, Ints b) { return mask & a | ~mask & b; }
+#endif
+
+#if LANES < 8
+/* Loads of single words beat the instruction, and the compiler can move or drop them. */
+INLINE Ints gather(Ints from, Ints mask) {
+    typedef Int Any __attribute__((may_alias));
+    from = blend(mask, from, INTS(shapes));
+#if LANES == 4
+    return (Ints){*(Any *)from[0], *(Any *)from[1], *(Any *)from[2], *(Any *)from[3]};
+#else
+    return (Ints){*(Any *)from[0], *(Any *)from[1]};
+#endif
+}
+#endif
 
 #if LANES == 8
 INLINE Ints lane_numbers(void) { return (Ints){0, 1, 2, 3, 4, 5, 6, 7}; }
@@ -50,7 +87,7 @@ INLINE Ints load(const void *from, Ints mask) {
     return words;
 }
 
-INLINE void store(void *to, Ints words, Ints mask) {
+INLINE void store(void *to, Ints words, Ints mask, Bool full) {
     __asm__("vmovupd %1, %0%{%2%}" : "+m"(*(char(*)[64])to) : "v"(words), "Yk"(bits_of(mask)));
 }
 
@@ -61,17 +98,27 @@ INLINE Ints gather(Ints from, Ints mask) {
     return words;
 }
 
-INLINE Floats square_roots(Floats x) { __asm__("vsqrtpd %0, %0" : "+v"(x)); return x; }
-#else
-INLINE Ints lane_numbers(void) { Ints n; for (int l = 0; l < LANES; l++) n[l] = l; return n; }
-INLINE Bool any(Ints mask) { Int some = 0; for (int l = 0; l < LANES; l++) some |= mask[l]; return some != 0; }
+#elif LANES == 4
+INLINE Ints lane_numbers(void) { return (Ints){0, 1, 2, 3}; }
+INLINE Bool any(Ints mask) { return __builtin_ia32_movmskpd256((Floats)mask) != 0; }
 INLINE Bool has_nan(Floats x) { return any(x != x); }
 
-INLINE Ints gather(Ints from, Ints mask) {
-    Ints words = {0};
-    EACH_LANE(mask) { Int word; __builtin_memcpy(&word, (void *)from[l], 8), words[l] = word; }
+INLINE Ints load(const void *from, Ints mask) {
+    Ints words;
+    __asm__("vmaskmovpd %1, %2, %0" : "=x"(words) : "m"(*(const char(*)[32])from), "x"(mask));
     return words;
 }
+
+/* Some processors are slow to store under a mask. */
+INLINE void store(void *to, Ints words, Ints mask, Bool full) {
+    if (RARELY(!full))
+        __asm__("vmaskmovpd %1, %2, %0" : "+m"(*(char(*)[32])to) : "x"(words), "x"(mask));
+    else __builtin_memcpy(to, &words, sizeof words);
+}
+#else
+INLINE Ints lane_numbers(void) { return (Ints){0, 1}; }
+INLINE Bool any(Ints mask) { return (mask[0] | mask[1]) != 0; }
+INLINE Bool has_nan(Floats x) { return any(x != x); }
 
 INLINE Ints load(const void *from, Ints mask) {
     Ints words;
@@ -80,12 +127,25 @@ INLINE Ints load(const void *from, Ints mask) {
 }
 
 void scatter(Ints to, Ints words, Ints mask);
-INLINE void store(void *to, Ints words, Ints mask) {
-    if (RARELY(any(~mask))) scatter((Int)to + 8 * lane_numbers(), words, mask);
+INLINE void store(void *to, Ints words, Ints mask, Bool full) {
+    if (RARELY(!full)) scatter((Int)to + 8 * lane_numbers(), words, mask);
     else __builtin_memcpy(to, &words, sizeof words);
 }
+#endif
 
+#if LANES > 2
+INLINE Floats square_roots(Floats x) { __asm__("vsqrtpd %0, %0" : "+v"(x)); return x; }
+#else
 INLINE Floats square_roots(Floats x) { for (int l = 0; l < LANES; l++) x[l] = sqrt(x[l]); return x; }
+#endif
+
+/* a * b + c, with one rounding where that is quicker. */
+#if LANES == 4 && defined __FMA__ && !defined __clang__
+INLINE Floats fused(Floats a, Floats b, Floats c) { return __builtin_ia32_vfmaddpd256(a, b, c); }
+#elif LANES > 2 && defined __FMA__
+INLINE Floats fused(Floats a, Floats b, Floats c) { __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b)); return c; }
+#else
+INLINE Floats fused(Floats a, Floats b, Floats c) { return a * b + c; }
 #endif
 
 /* ---- In lanes.c. These go lane by lane, in order. ---- */
@@ -95,8 +155,11 @@ typedef struct Chunk { struct Chunk *next; Int vectors, before; } Chunk;
 typedef struct { Ints *top, *end; Chunk *chunk; } Region;
 
 Region next_chunk(Run *run, Place at, Chunk *chunk, Int vectors, Bool may_leave);
-void copy_rows(Ints *local, Ints rows, Int words, Ints mask);
-void *lane_as_array(Run *run, Place at, int shape, const Ints *local, int lane);
+void copy_rows(Ints *local, Int parts, Ints rows, Int words, Ints mask);
+void *lane_as_array(Run *run, Place at, int shape, const Ints *local, Int parts, int lane);
+void return_rows(const Ints *local, Int parts, Ints rows, Int words, Ints mask, Bool adds);
+Bool repeats(const Int *rows, Int count);
+void add_columns(double *sums, const Floats *terms, Int count, Int parts);
 void scatter(Ints to, Ints words, Ints mask);
 void scatter_floats_added(Ints to, Floats amounts, Ints mask);
 void scatter_ints_added(Ints to, Ints amounts, Ints mask);
@@ -119,11 +182,11 @@ INLINE Int first_of(Ints values, Ints mask) { int l = 0; while (!mask[l]) l++; r
 
 INLINE Floats counted(Floats x, Ints mask) { return CHOOSE(Floats, mask, x, FLOATS(-0.0)); }
 
-/* The same where all lanes count, but for the last turns. The empty statement keeps it a branch. */
-INLINE Floats mostly_counted(Floats x, Ints mask) {
-    if (RARELY(any(~mask))) { x = counted(x, mask); __asm__ volatile(""); }
-    return x;
-}
+/* Code for the last turns, where some lanes do not count. The empty statement keeps it a branch. */
+#define UNLESS(full, ...) if (RARELY(!(full))) { __VA_ARGS__; __asm__ volatile(""); }
+
+/* So many terms of neighbouring sums wait for `add_columns`. */
+enum { PENDING = 64 };
 
 INLINE double added_in_order(double sum, Floats x) {
     _Pragma("GCC unroll 8") for (int l = 0; l < LANES; l++) sum += x[l];
@@ -138,8 +201,13 @@ INLINE double sum_of(Floats x) {
     union { Four whole; Two half[2]; } four = {eight.half[0] + eight.half[1]};
     Two two = four.half[0] + four.half[1];
     return two[0] + two[1];
+#elif LANES == 4
+    typedef double Two __attribute__((vector_size(16)));
+    union { Floats whole; Two half[2]; } four = {x};
+    Two two = four.half[0] + four.half[1];
+    return two[0] + two[1];
 #else
-    return LANES == 4 ? (x[0] + x[2 % LANES]) + (x[1] + x[3 % LANES]) : x[0] + x[1];
+    return x[0] + x[1];
 #endif
 }
 
@@ -153,9 +221,8 @@ INLINE Floats times_lanes(Floats a, Floats b) {
     return product;
 }
 
-/* No product with such a float needs the guard. For a factor that a loop keeps, the C compiler asks before it. */
-INLINE Bool is_ordinary(Floats x) { return !any((x == 0) | (x - x != 0)); }
-INLINE Floats times_by(Floats kept, Floats other) { return RARELY(!is_ordinary(kept)) ? times_lanes(kept, other) : kept * other; }
+/* A product needs the guard only if both factors are such floats. Of one that a loop keeps, that is asked before it. */
+INLINE Ints is_special(Floats x) { return (x == 0) | (x - x != 0); }
 
 INLINE Floats smaller_lanes(Floats a, Floats b) { return CHOOSE(Floats, (a <= b) | (a != a), a, b); }
 INLINE Floats larger_lanes(Floats a, Floats b) { return CHOOSE(Floats, (a >= b) | (a != a), a, b); }
@@ -168,17 +235,53 @@ INLINE Floats abs_lanes(Floats x) { return (Floats)((Ints)x & ~(Ints)FLOATS(-0.0
 #else
 #define VECTOR_FORM(name) INLINE Floats name##_lanes(Floats x, Ints mask) { return each_lane(name, x, mask); }
 #endif
-VECTOR_FORM(exp) VECTOR_FORM(expm1) VECTOR_FORM(log) VECTOR_FORM(log1p) VECTOR_FORM(tanh) VECTOR_FORM(cosh)
-VECTOR_FORM(sin) VECTOR_FORM(cos) VECTOR_FORM(erf)
+VECTOR_FORM(expm1) VECTOR_FORM(log) VECTOR_FORM(log1p) VECTOR_FORM(cosh) VECTOR_FORM(sin) VECTOR_FORM(cos) VECTOR_FORM(erf)
+
+/* `exp` and `tanh` are written out. Then a loop keeps its vectors in registers, and a function shares work with its
+   slope. eˣ times 2 to the `shift` is (1 + rest) * scale, where the scale is a power of 2 that must be a normal float. */
+typedef struct { Floats rest, scale; } Exponential;
+
+INLINE Exponential exponential(Floats x, int shift) {
+    const Floats whole = FLOATS(0x1.8p52 + 1023 + shift);  /* Adding it rounds, and leaves an exponent in the low bits. */
+    Floats power = fused(x, FLOATS(1.4426950408889634), whole), k = power - whole;
+    Floats r = fused(k, FLOATS(-1.9082149292705877e-10), fused(k, FLOATS(-0.6931471803691238), x)), square = r * r;
+    /* Taylor's series of (eʳ - 1 - r) / r², for |r| < 0.35. */
+#define TWO_TERMS(factorial, next) fused(r, FLOATS(1.0 / factorial / next), FLOATS(1.0 / factorial))
+    Floats fourth = square * square, low = fused(square, TWO_TERMS(24, 5), TWO_TERMS(2, 3));
+    Floats middle = fused(square, TWO_TERMS(40320, 9), TWO_TERMS(720, 7));
+    Floats high = fused(square, TWO_TERMS(479001600, 13), TWO_TERMS(3628800, 11));
+    Floats rest = fused(square, fused(fourth, fused(fourth, high, middle), low), r);
+    return (Exponential){rest, (Floats)((Naturals)power << 52)};
+}
+
+INLINE Floats value_of(Exponential e) { return fused(e.rest, e.scale, e.scale); }
+
+INLINE Floats exp_lanes(Floats x, Ints mask) {
+    Floats near = value_of(exponential(x, 0));
+    Ints far = mask & (abs_lanes(x) > 700);
+    return RARELY(any(far)) ? CHOOSE(Floats, far, each_lane(exp, x, far), near) : near;
+}
+
+/* Of -|x|, which is 2⁶⁴ times too large. */
+INLINE Exponential decay(Floats x) {
+    x = (Floats)((Ints)x | (Ints)FLOATS(-0.0));
+    return exponential(CHOOSE(Floats, x < -746, FLOATS(-746), x), 64);
+}
+
+INLINE Floats tanh_lanes(Floats x, Ints mask) {
+    Exponential e = decay(2 * x);
+    Floats size = abs_lanes(fused(e.rest, e.scale, e.scale - 0x1p64) / fused(e.rest, e.scale, e.scale + 0x1p64));
+    return (Floats)((Ints)size | (Ints)x & (Ints)FLOATS(-0.0));
+}
 
 INLINE Floats sigmoid_lanes(Floats x, Ints mask) {
-    Floats e = exp_lanes(-abs_lanes(x), mask);
-    return CHOOSE(Floats, x > 0, FLOATS(1), e) / (1 + e);
+    Floats e = value_of(decay(x));
+    return CHOOSE(Floats, x > 0, FLOATS(0x1p64), e) / (0x1p64 + e);
 }
 
 INLINE Floats sigmoid_slope_lanes(Floats x, Ints mask) {
-    Floats e = exp_lanes(-abs_lanes(x), mask);
-    return e / ((1 + e) * (1 + e));
+    Floats e = value_of(decay(x));
+    return 0x1p64 * e / ((0x1p64 + e) * (0x1p64 + e));
 }
 
 INLINE Floats tanh_slope_lanes(Floats x, Ints mask) { return 4 * sigmoid_slope_lanes(2 * x, mask); }

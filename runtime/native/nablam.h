@@ -32,8 +32,9 @@ typedef struct { int size, is_array, count; const int *pointers; } Shape;
 extern const Shape shapes[];
 
 /* Small objects of one size. The header of a free one links it to the next. `patience` counts down the frees until
-   a page that was full is worth using again, and then until it is empty. */
-typedef struct Page { Header *free; Int patience, size, is_listed; struct Page *next, *previous; } Page;
+   a page that was full is worth using again, and then until it is empty. `onward` leads to the page that is likely to
+   be used after it. */
+typedef struct Page { Header *free; Int patience, size, is_listed, onward; struct Page *next, *previous; } Page;
 
 /* All the state of one run. Python mirrors the fields down to `calls`. */
 typedef struct {
@@ -59,6 +60,7 @@ enum { POOLING = true };
 
 #define INLINE static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define MOSTLY(condition) __builtin_expect(!!(condition), 1)
 #define INFINITY __builtin_inf()
 #define NAN __builtin_nan("")
 
@@ -94,6 +96,7 @@ Int characters(Run *run, Place at, String *text);
 Int code_at(Run *run, Place at, String *text, Int index);
 String *substring(Run *run, Place at, String *text, Int start, Int count);
 String *string_of_code(Run *run, Place at, Int code);
+double processor_time(void);
 double polygamma(Run *run, Place at, double order, double x, Bool is_digamma);
 
 INLINE Int array_size(int shape, Int length) {
@@ -132,6 +135,7 @@ INLINE void *new_object(Run *run, Place at, Int size) {
     if (RARELY(!is_pooled(size) || !run->pages[size / 8]->free)) return allocate(run, at, size);
     Header *object = run->pages[size / 8]->free;
     run->pages[size / 8]->free = (Header *)*object;
+    __builtin_prefetch((char *)object + run->pages[size / 8]->onward, 1);
     return object;
 }
 
@@ -182,7 +186,8 @@ INLINE Int deeper(Run *run, int number, Int room) {
 }
 
 INLINE Int recurse(Run *run, int number, Int room) {
-    if (RARELY((char *)__builtin_frame_address(0) < run->stack_limit)) grow_stack(run, AT(number));
+    char here;
+    if (RARELY((unsigned long)&here < (unsigned long)run->stack_limit)) grow_stack(run, AT(number));
     return deeper(run, number, room);
 }
 

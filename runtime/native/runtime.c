@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <ucontext.h>
 
 #include "nablam.h"
@@ -23,17 +24,17 @@ enum { STACK_MARGIN = 1 << 23, FIRST_STACK = 2 * STACK_MARGIN, DECLARED_STACK = 
 /* It lies in memory from `start` on, so placed that the items of an array begin on a cache line. */
 typedef struct Block { struct Block *next, *previous; Int size; void *start; } Block;
 
-/* It lies at the top of the addresses that it has `reserved`, of which only `usable` bytes count as memory. */
-typedef struct { Int reserved, usable; } Stack;
+/* It lies at the top of the addresses that it has `reserved`, of which only `usable` bytes count as memory. Freed blocks
+   go with it to the next run. All on one list have one size, and a list is dropped when another size needs it. */
+typedef struct { Int reserved, usable, spared, overflowed; Block *spares[SPARE_LISTS]; } __attribute__((aligned(16))) Stack;
 
 typedef struct {
     Run run;
     Block blocks;
-    Block *spares[SPARE_LISTS];           /* Freed blocks. All on one list have one size. */
     Page none, *empty;                    /* What `pages` starts with, and those that may take any size. */
     Page *roomy[LARGEST_POOLED / 8 + 1];  /* Those that were full and have room again. */
     char *arena, *arena_end;              /* Where new pages come from. */
-    Int arena_size, spared, memory, room, stack_size, last_given;
+    Int arena_size, memory, room, stack_size, last_given;
     int *pending;                         /* Where `calls` starts. */
     Stack *stack, **spare_stack;          /* The spare is one for all the programs of the process. */
     volatile sig_atomic_t interruptible;  /* False in Python, between the stacks, and while malloc holds a lock. */
@@ -43,7 +44,20 @@ typedef struct {
 /* ---- The stack ---- */
 
 static char *top_of(Stack *stack) { return (char *)(stack + 1); }
-static void unmap(Stack *stack) { if (stack) munmap(top_of(stack) - stack->reserved, stack->reserved); }
+
+static Block *take_spare(Stack *stack, Block **list) {
+    Block *block = *list;
+    *list = block->next, stack->spared -= block->size;
+    return block;
+}
+
+static void drop_spares(Stack *stack) {
+    for (Block **list = stack->spares; stack->spared; list++)
+        while (*list) free(take_spare(stack, list)->start);
+    stack->overflowed = false;
+}
+
+static void unmap(Stack *stack) { if (stack) drop_spares(stack), munmap(top_of(stack) - stack->reserved, stack->reserved); }
 
 /* Null if the system has no room even for a small one. */
 static Stack *map_stack(Int size) {
@@ -167,6 +181,11 @@ EXPORT int start(Coroutine *self, int on_main_thread, const char *words, Int siz
     return resume(self, on_main_thread);
 }
 
+double processor_time(void) {
+    struct timespec now;
+    return clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now), now.tv_sec + now.tv_nsec / 1e9;
+}
+
 /* ---- Memory ---- */
 
 /* A large block is touched far sooner in huge pages, where the system gives them only on request. */
@@ -183,22 +202,16 @@ static Block *from_system(Int size) {
     return advise(start, size), block->start = start, block;
 }
 
-static Block *take_spare(Coroutine *self, Block **list) {
-    Block *block = *list;
-    *list = block->next, self->spared -= block->size;
-    return block;
-}
-
 /* A loop frees and makes arrays of one size. Through malloc, their pages would go to the system and back each turn. */
 static Block **spares_of(Coroutine *self, Int size) {
-    Block **list = &self->spares[size / 8 % SPARE_LISTS];
-    while (*list && (*list)->size != size) free(take_spare(self, list)->start);
+    Block **list = &self->stack->spares[size / 8 % SPARE_LISTS];
+    while (*list && (*list)->size != size) free(take_spare(self->stack, list)->start);
     return list;
 }
 
 static void *new_block(Coroutine *self, Int size) {
     if (size > self->memory - self->run.held) return NULL;
-    Block **list = spares_of(self, size), *block = *list ? take_spare(self, list) : from_system(size);
+    Block **list = spares_of(self, size), *block = *list ? take_spare(self->stack, list) : from_system(size);
     if (!block) return NULL;
     *block = (Block){self->blocks.next, &self->blocks, size, block->start};
     block->next->previous = block->previous->next = block;
@@ -212,8 +225,8 @@ static void free_block(Run *run, Block *block) {
     run->held -= block->size;
     Coroutine *self = (Coroutine *)run;
     Block **list = spares_of(self, block->size);
-    if (!POOLING || self->spared + block->size > MOST_SPARE) free(block->start);
-    else block->next = *list, *list = block, self->spared += block->size;
+    if (!POOLING || self->stack->spared + block->size > MOST_SPARE) free(block->start), self->stack->overflowed = true;
+    else block->next = *list, *list = block, self->stack->spared += block->size;
 }
 
 static Int capacity(Page *page) { return (PAGE - sizeof(Page)) / page->size; }
@@ -248,7 +261,7 @@ static Page *new_page(Coroutine *self, Int size) {
         }
         page = (Page *)self->arena, self->arena += PAGE;
     }
-    *page = (Page){(Header *)(page + 1), .size = size};
+    *page = (Page){(Header *)(page + 1), .size = size, .onward = (self->empty ? (char *)self->empty : self->arena) - (char *)page};
     Header *object = page->free;
     for (Int rest = capacity(page); rest > 1; rest--) object = (Header *)(*object = (Header)object + size);
     return *object = 0, page;
@@ -373,8 +386,7 @@ EXPORT Array *make_array(Run *run, int shape, Int length) {
 /* Free all that the last run left, cycles too. */
 EXPORT void clear(Coroutine *self) {
     while (self->blocks.next != &self->blocks) free_block(&self->run, self->blocks.next);
-    for (Block **list = self->spares; self->spared; list++)
-        while (*list) free(take_spare(self, list)->start);
+    if (self->stack && self->stack->overflowed) drop_spares(self->stack);  /* Or old sizes would keep new ones out. */
     free(self->pending);
     self->run.region = self->pending = NULL;
     return_stack(self);

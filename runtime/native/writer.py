@@ -13,12 +13,12 @@ from nablam.lang.diagnostics import NOWHERE
 from nablam.lang.names import Names
 from nablam.lang.show.layout import Line
 from nablam.lang.types import INT, UNIT, Type
-from nablam.runtime.native.layout import Layout, declare, identifier
+from nablam.runtime.native.layout import Layout, declare, identifier, leaves
 from nablam.runtime.native.ownership import Owners, Ownership
 
 _KEYWORDS = """asm auto break case char const continue default do double else enum extern float for goto if inline int
 long register restrict return short signed sizeof static struct switch typedef typeof union unsigned void volatile
-while entry arguments empty l STRING_SHAPE"""
+while entry arguments empty l part full STRING_SHAPE"""
 _DEEPEST_INDENT = 16
 _FILLING = ("tape", "item")
 
@@ -146,8 +146,9 @@ class Writer:
             self.release_value(self.text(owner), owner.type)
 
     def release_value(self, text: str, type_: Type) -> None:
+        words = dict(leaves(type_))
         for path in self.layout.pointers(type_):
-            self.line(f"{self.layout.releaser(type_)}(run, {text}{path});")
+            self.line(f"{self.layout.releaser(words[path])}(run, {text}{path});")
 
     def take(self, atoms: Sequence[Atom], dying: Owners, lent: Sequence[Atom] = ()) -> list[str]:
         """Values with a count each: a variable's own if this is its last use and nothing in `lent` needs it."""

@@ -5,10 +5,9 @@ from collections.abc import Collection
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block
 from nablam.lang.effects import reads, writes
-from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT
-from nablam.runtime.native.lanes.arithmetic import EXACT, vector_form
-from nablam.runtime.native.lanes.plan import Pace, Plan, Unfit, fails, lanes_of, words
+from nablam.runtime.native.lanes.arithmetic import vector_form
+from nablam.runtime.native.lanes.plan import Pace, Plan, Unfit, fails, is_function, lanes_of, words
 
 WIDTH = 8  # Lanes.
 TURNS = 24  # Of a loop, whose real number is not known.
@@ -27,12 +26,6 @@ def chosen_plans(*bodies: Block) -> dict[Binding, Plan]:
         else:
             pending += [inner for block in binding.blocks for inner in block.bindings]
     return chosen
-
-
-def _is_function(binding: Binding) -> bool:
-    """Whether it calls a mathematical function."""
-    operator = binding.operator
-    return isinstance(operator, c.Prim) and bool(PRIMITIVES[operator.name].partials) and operator.name not in EXACT
 
 
 class _Chooser:
@@ -54,7 +47,7 @@ class _Chooser:
     def _plain(self, binding: Binding) -> float:
         blocks = [sum(map(self.plain, block.bindings)) for block in binding.blocks if not fails(block)]
         if not c.is_loop(binding):
-            return 0.4 + max(blocks, default=0) + FUNCTION * _is_function(binding)
+            return 0.4 + max(blocks, default=0) + FUNCTION * is_function(binding)
         turn = sum(blocks)
         if any(state.type == FLOAT for state in binding.blocks[0].parameters):
             turn = max(turn, 2.5)  # Each turn waits for the one before.
@@ -74,7 +67,9 @@ def _compiler_vectorises(loop: Binding) -> bool:
     inside, index = list(c.walk(*loop.blocks)), loop.blocks[0].parameters[:1]
     on_index = {binding.target for binding in inside if binding.arguments[:1] == index}
     branches_on_data = any(b.blocks and (c.is_loop(b) or b.arguments[0] not in on_index) for b in inside)
-    return len(inside) < 32 and not branches_on_data and not any(map(_is_function, inside))
+    written = {b.arguments[0] for b in inside if writes(b.operator)}
+    # It gives up where too many arrays might overlap.
+    return len(inside) < 32 and len(written) < 4 and not branches_on_data and not any(map(is_function, inside))
 
 
 def _turns(loop: Binding, found: Collection[Atom]) -> int:
@@ -100,6 +95,6 @@ def _primitive(plan: Plan, binding: Binding, name: str) -> float:
         if array is not Pace.VARYING and index is Pace.SAME:
             return ACROSS if array is Pace.SAME and writes(binding.operator) else 0.5
         return 1 if (array, index, width) == (Pace.SAME, Pace.COUNTING, 1) else GATHER * width
-    cost = FUNCTION if _is_function(binding) else 0.5
+    cost = FUNCTION if is_function(binding) else 0.5
     one_by_one = plan.of(binding.target) == [Pace.VARYING] and not vector_form(name, plan.loose)
     return max(cost, 2) * WIDTH if one_by_one else cost

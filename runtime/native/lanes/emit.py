@@ -1,10 +1,12 @@
 """The turns of a marked loop as vector code."""
 
+from collections.abc import Iterable, Mapping
+
 from nablam.lang import core as c
-from nablam.lang.core import Binding, Block
+from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.effects import allocates, reads, writes
 from nablam.lang.primitives import PRIMITIVES
-from nablam.lang.sums import summed_states
+from nablam.lang.sums import next_states
 from nablam.lang.types import BOOL, FLOAT, INT
 from nablam.runtime.native.lanes.arithmetic import EXACT, vector_form
 from nablam.runtime.native.lanes.plan import DIVISIONS, Local, Plan, fails, is_checked, part
@@ -23,10 +25,20 @@ def in_lanes(writer: Writer, plan: Plan, turn: str, last: str, leave: str) -> No
 
 
 class _Emitter(Values):
+    """`plain` has, for a `times` with a factor that its loop keeps, the C variable that says if it needs no guard.
+
+    `products` are those that a fused multiplication and addition takes care of.
+    """
+
+    def __init__(self, writer: Writer, plan: Plan, leave: str) -> None:
+        super().__init__(writer, plan, leave)
+        self.plain: dict[Binding, str] = {}
+        self.products: dict[Atom, Binding] = {}
+
     def turns(self, turn: str, last: str, leave: str) -> None:
         """A state takes its terms when nothing can make the turns leave any more."""
         plan, target = self.plan, self.plan.loop.target
-        if plan.copied or any(allocates(binding.operator) for binding in c.walk(plan.turn)):
+        if plan.copied or plan.columns or any(allocates(binding.operator) for binding in c.walk(plan.turn)):
             self.line(f"Region region, empty = next_chunk(run, AT({self.writer.at(plan.loop)}), 0, 0, false);")
             restart = "region = empty;"
         else:
@@ -36,40 +48,45 @@ class _Emitter(Values):
             self.new("sums", VARYING, s.type, "FLOATS(-0.0)" if s.type == FLOAT else "INTS(0)") if self.loose else None
             for s in plan.states
         ]
-        with self.writer.braces(f"for (; {turn} <= {last}; {turn} += LANES)"):
+        self.plain |= self.kept_factors(plan.turn)
+        lanes, index = self.scaled("LANES"), Word(turn, COUNTING, INT, self.ahead)
+        left = self.new("left", VARYING, INT, f"{last} + 1 - {index.vector}").text
+        with self.writer.braces(f"for (; {turn} <= {last}; {turn} += {lanes})"):
             self.line(restart) if restart else None
-            self.words[plan.index] = [Word(turn, COUNTING, INT)]
-            self.masks.append(self.new("turns", VARYING, BOOL, f"COUNTING({turn}) <= {last}").text)
-            self.changing = set(c.variables(plan.turn))
+            self.words[plan.index] = [index]
+            self.masks.append(self.new("turns", VARYING, BOOL, f"{left} > 0").text)
+            self.each(f"{left} -= {lanes}")
+            self.line(f"Bool full = {last} - {turn} >= {lanes} - 1;")
             self.bindings(plan.turn)
-            for total, sums, (state, (_, addends)) in zip(totals, apart, plan.states.items(), strict=True):
-                terms = [self.new("term", VARYING, state.type, self.term(addend)).text for addend in addends]
+            self.return_rows()
+            for total, sums, (_, addends) in zip(totals, apart, plan.states.values(), strict=True):
+                terms = [self.term(addend).text for addend in addends]
                 if sums:
-                    self.line(f"{sums.text} += {' + '.join(terms)};") if terms else None
+                    self.each(f"{sums.text} += {' + '.join(terms)}") if terms else None
                 elif terms:
-                    self.line(f"EACH_LANE({self.mask}) {', '.join(f'{total} += {term}[l]' for term in terms)};")
+                    self.each(f"EACH_LANE({self.mask}) {', '.join(f'{total} += {term}[l]' for term in terms)}")
             if isinstance(plan.loop.operator, c.Generate):
-                self.give(self.one(target), turn)
+                self.give(self.one(target), index)
         self.line(f"{leave}: ;")
         for total, sums in zip(totals, apart, strict=True):
             if sums:
-                self.add_across(total, sums.text, sums.type)
+                self.add_across(total, sums)
 
-    def give(self, array: Word, turn: str) -> None:
+    def give(self, array: Word, index: Word) -> None:
         """The items of the comprehension itself."""
         item, layout = self.of(self.plan.turn.result), self.writer.layout
         for k, word in enumerate(item):
             if isinstance(word.kind, Local):
                 shape, at = layout.shapes[word.type, 0], self.writer.at(self.plan.loop)
-                made = f"lane_as_array(run, AT({at}), {shape}, {word.text}, l)"
+                made = f"lane_as_array(run, AT({at}), {shape}, {word.text}, {self.parts}, l{self.ahead})"
                 item = [*item[:k], self.new("rows", VARYING, word.type, "{0}"), *item[k + 1 :]]
-                self.line(f"EACH_LANE({self.mask}) {item[k].text}[l] = (Int){made};")
-        self.write(array, Word(turn, COUNTING, INT), item)
+                self.each(f"EACH_LANE({self.mask}) {item[k].text}[l] = (Int){made}")
+        self.write(array, index, item)
 
     def bindings(self, block: Block) -> None:
         for binding in block.bindings:
             self.writer.span = binding.span
-            if not self.plan.is_skipped(binding):
+            if not (self.plan.is_skipped(binding) or binding.target in self.products):
                 self.binding(binding)
             if binding.target in self.plan.copied:
                 self.copy_rows(binding)
@@ -106,6 +123,10 @@ class _Emitter(Values):
                 self.accumulate(binding)
             case c.Prim() if writes(operator):
                 self.write(*self.place(binding, is_checked(binding)), self.of(arguments[2]))
+            case c.Prim("+.") if not self.products.keys().isdisjoint(arguments):
+                product, other = arguments if arguments[0] in self.products else arguments[::-1]
+                operands = [self.one(atom).vector for atom in (*self.products[product].arguments, other)]
+                self.define(target, [f"fused({', '.join(operands)})"])
             case c.Prim(name):
                 self.arithmetic(binding, name)
             case c.If():
@@ -124,9 +145,13 @@ class _Emitter(Values):
             self.leave_if(f"{operands[1].vector} == 0", varying=True)
         elif name == "int_of_float":
             self.leave_if(f"~(abs_lanes({operands[0].vector}) < 0x1p63)", varying=True)
-        if name == "times" and not self.changing.issuperset(binding.arguments):
-            form = "times_by({1}, {0})" if binding.arguments[0] in self.changing else "times_by({0}, {1})"
-        if kind is not VARYING:
+        if binding in self.plain:
+            (product,), (a, b) = self.define(target, [""]), [word.vector for word in operands]
+            with self.writer.braces(f"if (RARELY(!{self.plain[binding]}))", closing=""):
+                self.each(f"{product.text} = times_lanes({a}, {b})")
+            with self.writer.braces("} else"):
+                self.each(f"{product.text} = {a} * {b}")
+        elif kind is not VARYING:
             self.define(target, [filled(row.c, [Code(word.text) for word in operands], at=at).text])
         elif form and (name == "not" or all(word.type != BOOL for word in operands)):
             self.define(target, [form.format(*[word.vector for word in operands], mask=self.mask)])
@@ -134,14 +159,15 @@ class _Emitter(Values):
             vectors = [self.new("operand", VARYING, word.type, word.vector) for word in operands]
             lanes = [Code(f"{'-' * (word.type == BOOL)}{word.text}[l]", word.type == BOOL) for word in vectors]
             (result,), value = self.define(target, ["{0}"]), filled(row.c, lanes, at=at).enclosed
-            self.line(f"EACH_LANE({self.mask}) {result.text}[l] = {'-' * (target.type == BOOL)}{value};")
+            self.each(f"EACH_LANE({self.mask}) {result.text}[l] = {'-' * (target.type == BOOL)}{value}")
 
-    def assign(self, targets: list[Word], values: list[Word], mask: str = "") -> None:
+    def assign(self, targets: list[Word], values: list[Word], unless: str = "") -> None:
         for target, value in zip(targets, values, strict=True):
             new = value.as_kind(target.kind)
-            chosen = f"CHOOSE({vector_type(target.type)}, {mask}, {new}, {target.text})" if mask else new
+            chosen = f"CHOOSE({vector_type(target.type)}, {unless}, {target.text}, {new})" if unless else new
             if target.text not in ("0", new):
-                self.line(f"{target.text} = {chosen};")
+                assignment = f"{target.text} = {chosen}"
+                self.each(assignment) if target.kind is VARYING else self.line(assignment + ";")
 
     def branch(self, binding: Binding) -> None:
         target, test, (then, otherwise) = binding.target, self.one(binding.arguments[0]), binding.blocks
@@ -161,8 +187,8 @@ class _Emitter(Values):
         for condition, arm in ((test.text, then), (f"~{test.text}", otherwise)):
             self.masks.append(self.new("mask", VARYING, BOOL, f"{self.mask} & {condition}").text)
             # Code with a check, a loop or a long wait runs only for some lane.
-            with self.writer.braces("" if all(map(_is_light, c.walk(arm))) else f"if (any({self.mask}))"):
-                self.assign(results, self.block(arm), self.mask if arm is otherwise else "")
+            with self.writer.braces("" if all(map(_is_light, c.walk(arm))) else f"if ({self.some(self.mask)})"):
+                self.assign(results, self.block(arm), test.text if arm is otherwise else "")
             self.masks.pop()
 
     def loop(self, binding: Binding) -> None:
@@ -190,22 +216,26 @@ class _Emitter(Values):
             size = self.agreed("size", ends[0]).text
             array, first, last = self.new_array(binding, size), "0", f"{size} - 1"
         makes = any(allocates(inner.operator) for inner in c.walk(turn)) and not self.plan.keeps_arrays(binding)
+        columns, start = self.plan.columns.get(binding, ()), self.fresh("start")
+        if columns:
+            self.line(f"Region {(outside := self.fresh('outside'))} = region;")
+            self.line(f"Int {start} = {first};")
+            self.wait(columns)
         mark = self.fresh("mark") if makes else ""
         if mark:
             self.line(f"Region {mark} = region;")
-        # A loose sum takes turns with a second one, so that no addition waits for the one before.
-        alternates = (
-            self.loose
-            and len(states) == 1
-            and finals[0][1:] == (VARYING, FLOAT)
-            and target.type == FLOAT
-            and summed_states(turn)
-        )
-        spare = self.new("other", VARYING, FLOAT, "FLOATS(-0.0)") if alternates else None
-        outer, self.changing = self.changing, set(c.variables(turn))
+        flags = self.kept_factors(turn)
+        # An innermost loop has a copy for the usual case, in which all lanes count and no product needs its guard.
+        if copies := bool(flags) and self.wide and not any(inner.blocks for inner in turn.bindings):
+            self.line(f"HOIST(MOSTLY({' && '.join(dict.fromkeys(['full', *flags.values()]))}),")
+            flags, self.full = dict.fromkeys(flags, "hoisted"), "hoisted"
+        self.plain |= flags
+        self.products |= self.fusable(turn)
         with self.writer.names.scope():
             i = Word(self.fresh(index.name or "i"), SAME, INT)
-            with self.writer.braces(f"FOR_{'UP' if step > 0 else 'DOWN'}({i.text}, {first}, {last})"):
+            with self.writer.braces(
+                f"FOR_{'UP' if step > 0 else 'DOWN'}({i.text}, {first}, {last})", "}" + ")" * copies
+            ):
                 self.words[index] = [i]
                 if self.plan.of(index) == [VARYING]:
                     self.define(index, [f"{ends[0].vector} + {i.text}"])
@@ -213,18 +243,58 @@ class _Emitter(Values):
                     self.define(
                         state, [word.text for word in (finals[part(target.type, k)] if len(states) > 1 else finals)]
                     )
-                result = self.block(turn)
+                pending = {store: self.waiting[store] for store in columns}
+                for store, terms in pending.items():
+                    self.waiting[store] = f"{terms}[{self.scaled(f'({i.text} - {start})')}{' + part' * self.wide}]"
+                result = self.block(self.plan.sums_first(turn))
                 if array:
                     self.write(array, i, result, masked=False)
-                elif spare:
-                    self.line(f"{finals[0].text} = {spare.text}, {spare.text} = {result[0].vector};")
                 elif states:
                     self.assign(finals, result)
                 if mark:
                     self.line(f"region = {mark};")
-        self.changing = outer
-        if spare:
-            self.line(f"{finals[0].text} += {spare.text};")
+                if columns:
+                    with self.writer.braces(f"if (RARELY({i.text} - {start} == PENDING - 1))"):
+                        self.add_columns(pending, start, "PENDING")
+                        self.line(f"{start} += PENDING;")
+        self.full = "full"
+        if columns:
+            with self.writer.braces(f"if ({last} >= {start})"):
+                self.add_columns(pending, start, f"{last} - {start} + 1")
+            self.line(f"region = {outside};")
+
+    def wait(self, stores: Iterable[Binding]) -> None:
+        for store in stores:
+            self.waiting[store] = terms = self.fresh("terms")
+            self.line(f"LOCAL({terms}, {self.writer.at(store)}, PENDING, {self.parts}, false, {self.leave});")
+
+    def add_columns(self, pending: Mapping[Binding, str], start: str, count: str) -> None:
+        for store, terms in pending.items():
+            sums = self.one(store.arguments[0]).text
+            self.line(f"add_columns({sums}->items + {start}, (Floats *){terms}, {count}, {self.parts});")
+
+    def kept_factors(self, turn: Block) -> dict[Binding, str]:
+        """Ask of each factor that this loop keeps whether it is an ordinary float."""
+        changing, flags, found = set(c.variables(turn)), dict[Atom, str](), {}
+        for product in c.applications(["times"], turn):
+            kept = next((factor for factor in product.arguments if factor not in changing), None)
+            if kept and self.plan.of(product.target) == [VARYING]:
+                if kept not in flags:
+                    special = self.some(" & ".join([*self.masks[-1:], f"is_special({self.one(kept).vector})"]))
+                    flags[kept] = self.new("ordinary", SAME, BOOL, f"!{special}").text
+                found[product] = flags[kept]
+        return found
+
+    def fusable(self, turn: Block) -> dict[Atom, Binding]:
+        """A product that only goes into the next state of a loose loop, as in a dot product or Horner's rule."""
+        made, found = {binding.target: binding for binding in turn.bindings}, dict[Atom, Binding]()
+        for state in (next_states(turn) or ()) if self.loose else ():
+            if isinstance(state, Var) and state in made and made[state].operator == c.Prim("+."):
+                terms = [made[x] for x in made[state].arguments if isinstance(x, Var) and x in made]
+                for term in [b for b in terms if b.operator == c.Prim("*.")][:1]:
+                    if self.plan.of(term.target) == [VARYING] and list(c.uses(turn)).count(term.target) == 1:
+                        found[term.target] = term
+        return found
 
 
 def _is_light(binding: Binding) -> bool:

@@ -3,6 +3,7 @@
 A tuple is followed word by word. An array that a turn makes has one length for all lanes, and a vector for an item.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum
 
@@ -13,9 +14,11 @@ from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.sums import accumulations, summed_states
 from nablam.lang.turns import array_uses, clashes
 from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type
+from nablam.runtime.native.lanes.arithmetic import EXACT
 from nablam.runtime.native.layout import leaves
 
 NUMBERS = (FLOAT, INT, BOOL, UNIT)
+LARGEST_WIDE = 600  # Bindings in a turn.
 DIVISIONS = (c.Prim("/"), c.Prim("mod"))
 
 
@@ -60,6 +63,12 @@ def is_flat(type_: Type) -> bool:
     return type_.name == "array" and all(word in (FLOAT, INT) for word in words(type_.arguments[0]))
 
 
+def is_function(binding: Binding) -> bool:
+    """Whether it calls a mathematical function."""
+    operator = binding.operator
+    return isinstance(operator, c.Prim) and bool(PRIMITIVES[operator.name].partials) and operator.name not in EXACT
+
+
 def fails(block: Block) -> bool:
     return bool(block.bindings) and never_returns(block.bindings[-1].operator)
 
@@ -74,17 +83,30 @@ def part(whole: Type, index: int) -> slice:
     return slice(start, start + len(words(whole.arguments[index])))
 
 
+def _fields_first(turn: Block) -> Block:
+    """A tuple is taken apart at once, so that a row in it is there before the turn is too far on to copy it."""
+    places: dict[Atom, int] = {}
+    for place, binding in enumerate(turn.bindings):
+        is_field = isinstance(binding.operator, c.Field)
+        places[binding.target] = places.get(binding.arguments[0], place) if is_field else place
+    return Block(turn.parameters, tuple(sorted(turn.bindings, key=lambda b: places[b.target])), turn.result)
+
+
 class Plan:
     """The `kinds` of the words of each variable, by going over the turn until they settle.
 
-    `copied` rows are read so often that they are first made local. The lanes must have `agreed` on a length, on the
+    `copied` rows are read so often that they are first made local. So are those that are only `summed` into, and
+    they go back as the turn ends. The lanes must have `agreed` on a length, on the
     turns of a loop, or on a branch that gives a local array. A `divergent` branch runs both ways, under masks. Until
     the turn first adds to a shared sum, the plain loop can take over at any time; `late` is what comes after that. Each
     pair of arrays in `apart` must be two.
+
+    A `wide` loop takes several vectors of turns at once. `columns` has, for an inner loop, the shared sums whose terms
+    can wait until there are enough to add side by side.
     """
 
     def __init__(self, loop: Binding) -> None:
-        (self.turn,), self.loop = loop.blocks, loop
+        self.turn, self.loop = _fields_first(*loop.blocks), loop
         self.loose, self.apart = lanes_of(loop).startswith("loose"), list[tuple[Atom, Atom]]()
         if lanes_of(loop).endswith("if apart"):
             given = set(c.free(self.turn))
@@ -97,6 +119,10 @@ class Plan:
         self._summing = {b: each for each in self.sums.values() for b in (each.read, *each.steps)}
         nested = [b for outer in c.walk(self.turn) if c.is_loop(outer) for b in c.walk(*outer.blocks)]
         self._read_in_loops = {b.arguments[0] for b in nested if reads(b.operator) and b not in self._summing}
+        adding = Counter(b.arguments[0] for b in self._summing if reads(b.operator))
+        self.summed = {b.arguments[0] for b in nested if b in self.sums and b.arguments[2].type == FLOAT}
+        uses = Counter[Atom](c.uses(self.turn))
+        self.summed = {row for row in self.summed if uses[row] == 2 * adding[row]}
         self.measured = {b.arguments[0] for b in c.walk(self.turn) if b.operator == c.Prim("Array.length")}
         self.kinds: dict[Atom, Kinds] = {self.index: [Pace.COUNTING]}
         read = [b for b in c.walk(self.turn) if reads(b.operator) and b not in self._summing]
@@ -107,6 +133,29 @@ class Plan:
         while before != self._changes:
             before = self._changes
             self._go_over()
+        innermost = [b for b in c.walk(self.turn) if c.is_loop(b) and not any(map(c.is_loop, c.walk(*b.blocks)))]
+        self.columns = {b: stores for b in innermost if (stores := self._columns(b))}
+        self.wide = c.size(self.turn) <= LARGEST_WIDE and any(map(self._waits, innermost))
+
+    def _columns(self, loop: Binding) -> list[Binding]:
+        """The exact shared sums `a.(j) <- a.(j) + x` of a loop up through j."""
+        (turn,), found = loop.blocks, []
+        if self.loose or not isinstance(loop.operator, c.Loop) or loop.operator.step < 0:
+            return []
+        for store in filter(self.is_shared_sum, turn.bindings):
+            array, index, value = store.arguments
+            same = self.of(array) == self.of(index) == [Pace.SAME] and array in c.free(turn)
+            if same and index is turn.parameters[0] and value.type == FLOAT and len(self.sums[store].addends) == 1:
+                found.append(store)
+        return found
+
+    def _waits(self, loop: Binding) -> bool:
+        """Whether one vector would spend an inner loop of plain arithmetic waiting, or adding up its own lanes."""
+        (turn,), inside = loop.blocks, list(c.walk(*loop.blocks))
+        if loop in self.agreed or any(b.blocks or is_function(b) for b in inside):
+            return False
+        carries = any(state.type == FLOAT and self.of(state) == [Pace.VARYING] for state in turn.parameters)
+        return carries or any(map(self.is_shared_sum, inside))
 
     def _go_over(self) -> None:
         self.copied, self.agreed, self.divergent, self.late = set[Var](), set[Binding](), set[Binding](), set[Binding]()
@@ -204,11 +253,12 @@ class Plan:
                 self.late.add(binding)
             if not self.is_skipped(binding):
                 self.kinds[target] = self._binding(binding)
-            is_row = self.of(target) == [Pace.VARYING] and is_flat(target.type) and target in self._read_in_loops
+            is_row = self.of(target) == [Pace.VARYING] and is_flat(target.type)
+            is_row = is_row and (target in self._read_in_loops or target in self.summed)
             if is_row and not (self._loops or self._depth or binding in self.late or binding.blocks):
                 self.copied.add(target)
                 self.kinds[target] = self._new(target, [[Pace.VARYING] * len(words(target.type.arguments[0]))])
-                self._locals[target].root.is_copy = True
+                self._locals[target].root.is_copy = target not in self.summed
         return self.of(block.result)
 
     def _binding(self, binding: Binding) -> Kinds:
@@ -334,6 +384,18 @@ class Plan:
         result = self._block(turn)
         self._loops -= 1
         return self._new(target, [result]) if isinstance(binding.operator, c.Generate) else self._meet(target, result)
+
+    def sums_first(self, turn: Block) -> Block:
+        """An inner turn in which a shared sum takes its terms once they are there, which frees their registers."""
+        bindings = list(turn.bindings)
+        for store in [
+            b for b in bindings if self.is_shared_sum(b) and not (is_checked(b) or is_checked(self.sums[b].read))
+        ]:
+            needs = {*store.arguments[:2], *[addend.amount for addend in self.sums[store].addends]}
+            earlier = bindings[: bindings.index(store)]
+            waits = [k for k, b in enumerate(earlier, 1) if b.target in needs or b.blocks or self.is_shared_sum(b)]
+            bindings.insert(max(waits, default=0), bindings.pop(len(earlier)))
+        return Block(turn.parameters, tuple(bindings), turn.result)
 
     def keeps_arrays(self, loop: Binding) -> bool:
         """Whether an array that a turn of this inner loop makes may outlive that turn."""

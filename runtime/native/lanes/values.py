@@ -14,18 +14,19 @@ LONGEST_UNMEASURED = 256  # A row whose length the turn never asks for may be re
 
 
 class Word(NamedTuple):
-    """`text` is C. For a counting int it is that of the first lane."""
+    """`text` is C. For a counting int it is that of the first lane, and `ahead` leads on to the part at hand."""
 
     text: str
     kind: Kind
     type: Type
+    ahead: str = ""
 
     @property
     def vector(self) -> str:
         if self.kind is VARYING:
             return self.text
         if self.kind is COUNTING:
-            return f"COUNTING({self.text})"
+            return f"COUNTING({self.text}{self.ahead})"
         return f"FLOATS({self.text})" if self.type == FLOAT else f"INTS({'-' * (self.type == BOOL)}{self.text})"
 
     @property
@@ -41,14 +42,20 @@ def vector_type(type_: Type) -> str:
 
 
 class Values:
-    """`masks` has that of the turns, and then one for each divergent branch around the code at hand."""
+    """`masks` has that of the turns, and then one for each divergent branch around the code at hand.
+
+    In a wide loop, what varies is an array of parts, and its text is that of the `part` at hand.
+    """
 
     def __init__(self, writer: Writer, plan: Plan, leave: str) -> None:
         self.writer, self.plan, self.line, self.leave = writer, plan, writer.line, leave
-        self.loose = plan.loose
+        self.loose, self.wide = plan.loose, plan.wide
+        self.parts, self.part, self.ahead = ("PARTS", "[part]", " + part * LANES") if self.wide else ("1", "", "")
+        self.full = "full"  # C that holds only if all turns count.
+        self.borrowed: list[str] = []  # The local sums of rows, as the arguments of `return_rows`.
+        self.waiting: dict[Binding, str] = {}  # Shared sums whose terms are first put here.
         self.words: dict[Atom, list[Word]] = {}
         self.masks: list[str] = []
-        self.changing: set[Var] = set()  # The variables of the innermost loop around the code at hand.
 
     @property
     def mask(self) -> str:
@@ -63,6 +70,17 @@ class Values:
     def one(self, atom: Atom) -> Word:
         return self.of(atom)[0]
 
+    def each(self, statement: str) -> None:
+        """A statement on vectors."""
+        self.line(f"ALL({statement})" if self.wide else statement + ";")
+
+    def some(self, lanes: str) -> str:
+        return f"SOME({lanes})" if self.wide else f"any({lanes})"
+
+    def joined(self, word: Word) -> str:
+        """The sum of the parts."""
+        return f"JOINED({vector_type(word.type)}, +, {word.text})" if self.wide else word.text
+
     def fresh(self, stem: str) -> str:
         name = identifier(stem)
         return self.writer.names.fresh(name[0].lower() + name[1:])
@@ -73,8 +91,14 @@ class Values:
             return Word("0", SAME, UNIT)
         plain = self.writer.layout.c_types[type_]
         c_type = "Ints *" if isinstance(kind, Local) else vector_type(type_) if kind is VARYING else plain
-        self.line(declare(c_type, name := self.fresh(stem)) + f" = {value}" * bool(value) + ";")
-        return Word(name, kind, type_)
+        name = self.fresh(stem)
+        if kind is VARYING and self.wide:
+            self.line(f"{c_type} {name}[PARTS]{' = {0}' * (value == '{0}')};")
+            if value not in ("", "{0}"):
+                self.each(f"{name}[part] = {value}")
+            return Word(name + self.part, kind, type_)
+        self.line(declare(c_type, name) + f" = {value}" * bool(value) + ";")
+        return Word(name, kind, type_, self.ahead * (kind is COUNTING))
 
     def define(self, variable: Var, values: list[str], kinds: list[Kind] | None = None) -> list[Word]:
         triples = zip(kinds or self.plan.of(variable), words(variable.type), values, strict=True)
@@ -82,17 +106,24 @@ class Values:
         return self.words[variable]
 
     def leave_if(self, condition: str, varying: bool = False) -> None:
-        self.line(f"if (RARELY({f'any({self.mask} & ({condition}))' if varying else condition})) {self.leave};")
+        self.line(f"if (RARELY({self.some(f'{self.mask} & ({condition})') if varying else condition})) {self.leave};")
 
     def agreed(self, stem: str, word: Word) -> Word:
         """What all lanes have, or else the vector code leaves."""
         if word.kind is SAME:
             return word
-        common = self.new(stem, SAME, INT, f"first_of({word.vector}, {self.mask})")
+        first = f"first_of({word.vector}, {self.mask})"
+        common = self.new(stem, SAME, INT, "0" if self.wide else first)
+        if self.wide:
+            self.line(f"EACH(if (any({self.mask})) {common.text} = {first})")
         self.leave_if(f"{word.vector} != {common.text}", varying=True)
         return common
 
     # ---- Arrays ----
+
+    def scaled(self, count: int | str) -> str:
+        """So many words of a local array, in vectors."""
+        return f"{count} * PARTS" if self.wide else str(count)
 
     def length(self, array: Word) -> Word:
         if array.kind is VARYING:
@@ -103,7 +134,7 @@ class Values:
         """A local array for the binding's target, with nothing in it yet."""
         target, name = binding.target, self.fresh(binding.target.name or "array")
         width, early = len(words(target.type.arguments[0])), str(binding not in self.plan.late).lower()
-        self.line(f"LOCAL({name}, {self.writer.at(binding)}, {length}, {width}, {early}, {self.leave});")
+        self.line(f"LOCAL({name}, {self.writer.at(binding)}, {length}, {self.scaled(width)}, {early}, {self.leave});")
         self.words[target] = [Word(name, self.plan.of(target)[0], target.type)]
         return self.words[target][0]
 
@@ -113,7 +144,21 @@ class Values:
         if binding.target not in self.plan.measured:
             self.leave_if(f"{length} > {LONGEST_UNMEASURED}")
         copy, width = self.new_array(binding, length), len(words(rows.type.arguments[0]))
-        self.line(f"copy_rows({copy.text}, {rows.text}, {length} * {width}, {self.mask});")
+        start = copy.text + " + part" * self.wide
+        arguments = f"{start}, {self.parts}, {rows.text}, {length} * {width}, {self.mask}"
+        if binding.target in self.plan.summed:
+            self.borrowed.append(arguments)
+            if self.loose:
+                with self.writer.braces(f"for (Int i_ = 0; i_ < {length}; i_++)"):
+                    return self.write(copy, Word("i_", SAME, INT), [Word("-0.0", SAME, FLOAT)])
+            odd = f"2 * COUNTING(0{self.ahead}) + 1"  # No row lies there.
+            every = self.new("rows", VARYING, INT, f"CHOOSE(Ints, {self.mask}, {rows.text}, {odd})").text
+            self.leave_if(f"repeats((Int *)&{every.removesuffix(self.part)}, {self.scaled('LANES')})")
+        self.each(f"copy_rows({arguments})")
+
+    def return_rows(self) -> None:
+        for arguments in self.borrowed:
+            self.each(f"return_rows({arguments}, {str(self.loose).lower()})")
 
     def place(self, access: Binding, checked: bool) -> tuple[Word, Word]:
         array, index = map(self.one, access.arguments[:2])
@@ -129,15 +174,17 @@ class Values:
         """Of the word k of each lane's item."""
         width = len(words(array.type.arguments[0]))
         if isinstance(array.kind, Local):
-            return f"(Int)({array.text} + {k}) + 8 * ({index.vector} * {width} * LANES + lane_numbers())"
+            start = f"{array.text} + {self.scaled(k)}{' + part' * self.wide}"
+            return f"(Int)({start}) + 8 * ({index.vector} * {self.scaled(width)} * LANES + lane_numbers())"
         return f"{array.vector} + 8 * ({index.vector} * {width} + {2 + k})"
 
-    def cell(self, array: Word, index: Word, k: int) -> str:
+    def cell(self, array: Word, index: Word, k: int, part: str = "part") -> str:
         """The word k of an item that all lanes share, or of the first of their items."""
         item = leaves(array.type.arguments[0])
         if isinstance(array.kind, Local):
-            return f"{array.text}[{index.text}{f' * {len(item)} + {k}' * (len(item) > 1)}]"
-        return f"{array.text}->items[{index.text}]{item[k][0]}"
+            word = f"({index.text} * {len(item)} + {k})" if len(item) > 1 else index.text
+            return f"{array.text}[{self.scaled(word)}{f' + {part}' * self.wide}]"
+        return f"{array.text}->items[{index.text}{index.ahead}]{item[k][0]}"
 
     def is_run(self, array: Word, index: Word) -> bool:
         """Whether the lanes' items lie side by side."""
@@ -151,7 +198,7 @@ class Values:
             if kinds[-1] is not VARYING:
                 cast = "Ints *" if isinstance(kind, Local) else self.writer.layout.c_types[type_]
                 values.append(
-                    f"({cast}){'-' * (type_ == BOOL)}{self.cell(array, index, k)}[0]"
+                    f"({cast}){'-' * (type_ == BOOL)}{self.cell(array, index, k, '0')}[0]"
                     if local
                     else self.cell(array, index, k)
                 )
@@ -171,11 +218,12 @@ class Values:
             if isinstance(array.kind, Local) and index.kind is SAME:
                 cell = self.cell(array, index, k)
                 blends = masked and len(self.masks) > 1 + array.kind.depth
-                self.line(f"{cell} = {f'CHOOSE(Ints, {self.mask}, {bits}, {cell})' if blends else bits};")
+                self.each(f"{cell} = {f'CHOOSE(Ints, {self.mask}, {bits}, {cell})' if blends else bits}")
             elif self.is_run(array, index):
-                self.line(f"store(&{self.cell(array, index, k)}, {bits}, {self.mask});")
+                full = self.full if len(self.masks) == 1 else f"!any(~{self.mask})"
+                self.each(f"store(&{self.cell(array, index, k)}, {bits}, {self.mask}, {full})")
             else:
-                self.line(f"scatter({self.addresses(array, index, k)}, {bits}, {self.mask});")
+                self.each(f"scatter({self.addresses(array, index, k)}, {bits}, {self.mask})")
 
     # ---- Sums ----
 
@@ -183,17 +231,23 @@ class Values:
         amount = self.one(addend.amount).vector
         return amount if addend.sign == "+" else f"-{amount}"
 
-    def term(self, addend: Addend) -> str:
+    def term(self, addend: Addend) -> Word:
         """It adds nothing in the lanes that do not count."""
-        if addend.amount.type == FLOAT:
-            return f"{'mostly_' * (len(self.masks) == 1)}counted({self.signed(addend)}, {self.mask})"
-        return f"({self.signed(addend)} & {self.mask})"
-
-    def add_across(self, cell: str, term: str, type_: Type) -> None:
-        if type_ == FLOAT and not self.loose:
-            self.line(f"{cell} = added_in_order({cell}, {term});")
+        term = self.new("term", VARYING, addend.amount.type, self.signed(addend))
+        counted = f"{term.text} = counted({term.text}, {self.mask})"
+        if term.type != FLOAT:
+            self.each(f"{term.text} &= {self.mask}")
+        elif len(self.masks) > 1:
+            self.each(counted)
         else:
-            self.line(f"{cell} += sum_of{'_ints' * (type_ == INT)}({term});")
+            self.line(f"UNLESS({self.full}, {f'ALL({counted})' if self.wide else counted})")
+        return term
+
+    def add_across(self, cell: str, term: Word) -> None:
+        if term.type == FLOAT and not self.loose:
+            self.each(f"{cell} = added_in_order({cell}, {term.text})")
+        else:
+            self.line(f"{cell} += sum_of{'_ints' * (term.type == INT)}({self.joined(term)});")
 
     def accumulate(self, store: Binding) -> None:
         sum_ = self.plan.sums[store]
@@ -201,11 +255,13 @@ class Values:
         paths = [path for path, _ in leaves(array.type.arguments[0])]
         for addend in sum_.addends:
             k, type_ = paths.index("".join(f"._{step}" for step in addend.path)), addend.amount.type
-            if array.kind is SAME and index.kind is SAME:
-                self.add_across(self.cell(array, index, k), self.term(addend), type_)
+            if store in self.waiting:
+                self.each(f"{self.waiting[store]} = (Ints){self.term(addend).text}")
+            elif array.kind is SAME and index.kind is SAME:
+                self.add_across(self.cell(array, index, k), self.term(addend))
             elif self.is_run(array, index):
                 old = f"({vector_type(type_)})load(&{self.cell(array, index, k)}, {self.mask})"
                 self.write(array, index, [Word(f"({old} + {self.signed(addend)})", VARYING, type_)])
             else:
                 added = f"scatter_{vector_type(type_).lower()}_added"
-                self.line(f"{added}({self.addresses(array, index, k)}, {self.signed(addend)}, {self.mask});")
+                self.each(f"{added}({self.addresses(array, index, k)}, {self.signed(addend)}, {self.mask})")

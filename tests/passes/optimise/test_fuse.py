@@ -35,7 +35,7 @@ def compared(text):
         ("print (sum (Array.map sin (Array.map2 ( * ) v (Array.map exp v))))", 3, 3),
         ("print (sum (Array.init n (fun i -> v.(i + k))))", 1, 1),
         ("let w = Array.map exp v in print (sum w + w.(k))", 1, 0),
-        ("print (sum (Array.map2 ( * ) (Array.map exp v) !data))", 2, 2),
+        ("print (sum (Array.map2 ( * ) (Array.map exp v) !data))", 2, 3),
     ],
 )
 def test_a_map_goes_into_what_reads_it(text, loops, arrays):

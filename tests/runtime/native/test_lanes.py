@@ -7,7 +7,7 @@ import re
 
 import mpmath
 import pytest
-from support import steps
+from support import stage, steps
 
 from nablam.cli.verify import outcome
 from nablam.lang import core as c
@@ -25,7 +25,7 @@ let rows = Array.init n row and w = Array.init m noise and v = Array.init n (fun
 let grid = Array.init 3 (fun r -> Array.init m (fun j -> noise (r + 3 * j)))
 let shown x = Array.iter print (flatten x) ;; print "start" ;;
 """
-RUNS = [(0, 3, 0), (3, 2, 0), (8, 1, 0), (13, 0, 0), (21, 11, 0), *[(37, 3, odd) for odd in range(1, 5)]]
+RUNS = [(0, 3, 0), (3, 2, 0), (8, 1, 0), (13, 0, 0), (21, 11, 0), (18, 70, 0), *[(37, 3, odd) for odd in range(1, 5)]]
 
 
 def unoptimised(text):
@@ -70,6 +70,7 @@ IN_LANES = {
         shown (grad (fun g -> sum (Array.map (fun p -> Array.fold_left (fun b c -> min b (far p c)) inf g) rows))
           [|w; grid.(0); w|])""",
     "rows": "shown (Array.map (fun p -> matvec grid (Array.map tanh (Array.map2 (-) p w))) rows)",
+    "sums into rows": "shown (grad (fun (a, g) -> sum (Array.map (fun p -> norm (matvec g p)) a)) (rows, grid))",
     "error": f"shown (Array.init n (fun i -> {HORNER} + w.(i / 12) + float (7 / (i - 30))))",
 }
 
@@ -116,6 +117,18 @@ def test_only_fast_math_reorders_a_sum(name):
 
 
 @pytest.mark.slow
+def test_rows_that_are_one_take_all_their_terms_in_order(build):
+    text = """let sums = Array.init n (fun i -> if odd = 0 then rows.(i) else rows.(i / 2)) in
+      let u = Array.init n (fun i -> sin v.(i)) in
+      for i = 0 to n - 1 do
+        let row = sums.(i) and by = for j = 0 to m - 1 with h = 0.0 do h * u.(i) + float j done in
+        for j = 0 to m - 1 do row.(j) <- row.(j) + by / float (j + 3) done
+      done; shown rows"""
+    assert all("return_rows" in c_source(stage(DATA + text, fast_math=fast_math)) for fast_math in (False, True))
+    holds(build, text)
+
+
+@pytest.mark.slow
 def test_arrays_that_may_be_one_are_compared_as_the_loop_starts(build):
     assert all(holds(build, MAYBE_APART))
 
@@ -138,18 +151,18 @@ def test_narrower_vectors(build, monkeypatch, flags):
 
 FUNCTIONS = {
     name: getattr(mpmath, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "cosh", "sin", "cos", "erf")
-}
+} | {"sigmoid": mpmath.sigmoid}
 
 
 @pytest.mark.slow
 def test_vector_functions_are_within_three_units(build):
-    table = ", ".join(f"Array.map {name} xs" for name in FUNCTIONS)
+    table = " ;; ".join(f"Array.iter print (Array.map {name} xs)" for name in FUNCTIONS)
     text = f"""let xs = Array.map float_of_string (Array.sub Sys.argv 1 (Array.length Sys.argv - 1))
-      ;; print 0 ;; Array.iter print (flatten ({table}))"""
+      ;; print 0 ;; {table}"""
     built, draw = build(text, {"fast_math": True}), random.Random(0)
     xs = [draw.choice([-1, 1]) * 10 ** draw.uniform(-12 if k % 2 else -1, 2.9) for k in range(1500)]
-    edges = [math.inf, -math.inf, math.nan, 0.0, -0.0, -1.0, 1e308, -1e308, 5e-324]
-    assert "_lanes(" in c_source(built.program)
+    edges = [math.inf, -math.inf, math.nan, 0.0, -0.0, -1.0, 1e308, -1e308, 5e-324, 709.7, 709.8, -708.5, -745.0]
+    assert all(f" {name}_lanes(" in c_source(built.program) for name in FUNCTIONS)
     got = iter(map(float, built.native(*xs).output.split()[1:]))
     with mpmath.workprec(200):
         for name, function in FUNCTIONS.items():
@@ -157,7 +170,10 @@ def test_vector_functions_are_within_three_units(build):
                 true = function(mpmath.mpf(x))
                 if true.imag == 0 and abs(true) < 1e308:
                     assert abs(y - true) <= 3 * math.ulp(float(true)), (name, x)
-    assert close(built.native(*edges).output, built.interpreted(*edges).output)
+    for y, true in zip(
+        *[map(float, run(*edges).output.split()) for run in (built.native, built.interpreted)], strict=True
+    ):
+        assert repr(y) == repr(true) or (true != 0 and abs(y - true) <= 3 * math.ulp(true))
 
 
 class Nests:
