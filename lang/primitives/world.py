@@ -26,6 +26,6 @@ ROWS = [
     Primitive("Sys.file_exists", "string -> bool", effect=Effect.WORLD, noun="exists"),
     Primitive("_exit", "int -> unit", effect=Effect.WORLD),
     Primitive("_entropy", "unit -> int", effect=Effect.WORLD, noun="seed"),
-    Primitive("Sys.time", "unit -> float", effect=Effect.WORLD, noun="seconds"),
+    Primitive("Sys.time", "unit -> float", effect=Effect.WORLD, noun="seconds", c="processor_time()"),
     Primitive("Sys.argv", "string array", effect=Effect.ALLOCATES, noun="arguments", allocates=True),
 ]

@@ -25,6 +25,7 @@ FLAGS = (
 GCC_FLAGS = (
     *("-O2", "-fvect-cost-model=dynamic", "--param=vect-epilogues-nomask=0"),
     *("-fno-thread-jumps", "-fno-schedule-insns2", "-fno-gcse"),
+    "--param=max-inline-insns-single=200",  # As with -O3, so that a small recursive function takes in its own calls.
 )
 # With wider moves, gcc 12.2 stores the constants {1, 1, 0, 0} as {1, 1, 1, 1}.
 GCC_12_FLAGS = ("-mmove-max=128", "-mstore-max=128")

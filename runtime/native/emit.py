@@ -8,8 +8,8 @@ Needs a first-order program. A binding becomes a statement, tail calls that go r
     while (true) switch (tag(xs)) { case Nil: return x; case Cons: x = AS(Cons, xs)->_0; ...; continue; }
 """
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from nablam.lang import core as c
@@ -19,14 +19,15 @@ from nablam.lang.effects import never_returns
 from nablam.lang.forms import forms
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.show.layout import Line
-from nablam.lang.types import UNIT, Type
+from nablam.lang.types import FLOAT, UNIT, Type
 from nablam.runtime.native.bounds import Hoisting, Term
 from nablam.runtime.native.lanes.costs import chosen_plans
 from nablam.runtime.native.lanes.emit import in_lanes
-from nablam.runtime.native.layout import declare, identifier
+from nablam.runtime.native.layout import declare, identifier, leaves
 from nablam.runtime.native.operations import Operations
 from nablam.runtime.native.ownership import Owners
 from nablam.runtime.native.records import as_tuples
+from nablam.runtime.native.relays import relays
 from nablam.runtime.native.sprawl import Nesting, outline_loops, sprawls
 from nablam.runtime.native.writer import Code, filled
 
@@ -75,6 +76,23 @@ def _emitted(program: Program, counting: bool, trap_nan: bool) -> "_Emitter":
     return emitter
 
 
+def _seeks_a_record(loop: Binding) -> bool:
+    """Whether a turn ends by comparing with a state, and then changes no state. Few turns set a new record."""
+    branch = loop.blocks[0].tail if isinstance(loop.operator, c.Loop) else None
+    if not (branch and branch.operator == c.If() and len(branch.blocks[0].bindings) == 1):
+        return False
+    (turn,), (kept,) = loop.blocks, branch.blocks[0].bindings
+    states, tests = turn.parameters[1:], [b for b in turn.bindings if b.target is branch.arguments[0]]
+    return (
+        kept.operator == c.MakeTuple() and kept.arguments == states and any({*b.arguments} & {*states} for b in tests)
+    )
+
+
+def _passed(type_: Type) -> list[tuple[str, Type]]:
+    """A pair goes word by word. gcc would store its two registers, and then stall on loading them as one."""
+    return leaves(type_) if len(leaves(type_)) == 2 else [("", type_)]
+
+
 class _Emitter(Operations):
     """Functions, blocks, branches and loops."""
 
@@ -85,6 +103,7 @@ class _Emitter(Operations):
         self.functions = {function: self.names.fresh("nab_" + identifier(function.name)) for function in self.bodies}
         self.plans = {} if counting or trap_nan else chosen_plans(*[b for b in self.bodies.values() if not sprawls(b)])
         self.nesting, self.labels = Nesting(), 0
+        self.searches = {b.blocks[0].tail for b in c.walk(*self.bodies.values()) if _seeks_a_record(b)}
         self.alone = False  # Whether the function at hand jumps only to itself.
 
     def write(self) -> None:
@@ -95,7 +114,8 @@ class _Emitter(Operations):
             '#include "nablam.h"', *['#include "lanes.h"'] * bool(self.plans), "", *self.layout.declarations(), ""
         )
         for function in [function for function in self.bodies if function in called]:
-            self.line(self.head(function, [self.layout.c_types[type_] for type_ in function.parameters]) + ";")
+            types = [self.layout.c_types[part] for type_ in function.parameters for _, part in _passed(type_)]
+            self.line(self.head(function, types) + ";")
         sprawling = [group for group in ownership.groups if sprawls(*[self.bodies[f] for f in group])]
         for group in [group for group in ownership.groups if group not in sprawling] + sprawling:
             if [group] == sprawling[:1]:
@@ -123,7 +143,7 @@ class _Emitter(Operations):
         self.alone = len(group) == 1
         declared = {f: [self.declare(parameter) for parameter in self.bodies[f].parameters] for f in group}
         first, shared = entries[0], self.functions[entries[0]] + "_" if len(entries) > 1 else ""
-        with self.braces(self.head(first, ["int entry", "void **arguments"] if shared else declared[first], shared)):
+        with self.braces(self.head(first, ["int entry", "void **arguments"], shared)) if shared else self.entry(first):
             if self.counting:
                 self.line("if (room < run->least_room) run->least_room = room;")
             for function in group:
@@ -139,8 +159,22 @@ class _Emitter(Operations):
                 self.function(function)
         for number, function in enumerate(entries if shared else ()):
             addresses = ", ".join("&" + self.codes[parameter].text for parameter in self.bodies[function].parameters)
-            with self.braces(self.head(function, declared[function])):
+            with self.entry(function):
                 self.line(f"return {shared}(run, room, {number}, (void *[]){{{addresses}}});")
+
+    @contextmanager
+    def entry(self, function: Function) -> Iterator[None]:
+        """The braces of a function whose parameters have names. It puts together those that come word by word."""
+        parameters, wholes, c_types = [], [], self.layout.c_types
+        for parameter in self.bodies[function].parameters:
+            name, passed = self.codes[parameter].text, _passed(parameter.type)
+            names = [self.names.fresh(f"{name}_part") if path else name for path, _ in passed]
+            parameters += [declare(c_types[part], each) for each, (_, part) in zip(names, passed, strict=True)]
+            wholes += [f"{c_types[parameter.type]} {name} = {{{', '.join(names)}}};"] * (len(names) > 1)
+        with self.braces(self.head(function, parameters)):
+            for whole in wholes:
+                self.line(whole)
+            yield
 
     def function(self, function: Function) -> None:
         body = self.bodies[function]
@@ -206,6 +240,7 @@ class _Emitter(Operations):
     def either(self, binding: Binding, dying: Owners, into: str, deep: Block | None, leave: str) -> None:
         (subject,), (then, otherwise) = binding.arguments, binding.blocks
         test = f"!{self.text(subject)}" if deep is then else self.bare(subject)
+        test = f"MOSTLY({test})" if binding in self.searches and not deep else test
         with self.braces(f"if ({test})", closing=f"{leave} }}".lstrip() if deep else ""):
             self.block(otherwise if deep is then else then, dying, into)
         if not deep and (otherwise.bindings or dying or into):
@@ -222,6 +257,8 @@ class _Emitter(Operations):
         boxed = [tag for tag, fields in enumerate(self.layout.constructors(subject.type)) if fields]
         # With one constructor that has fields, as in a list, the tag needs no load.
         tag_text = f"SOLE_TAG({value}, {shapes[subject.type, boxed[0]]})" if len(boxed) == 1 else f"tag({value})"
+        if len(boxed) == 1 and len(self.layout.constructors(subject.type)) == 2:
+            tag_text = f"is_constant({value}) ? {shapes[subject.type, 1 - boxed[0]]} : {shapes[subject.type, boxed[0]]}"
         with self.braces(f"switch ({tag_text})"):
             for tag, case in zip(tags, binding.blocks, strict=True):
                 label = "default:" if tag is None else f"case {shapes[subject.type, tag]}:"
@@ -266,7 +303,9 @@ class _Emitter(Operations):
         step = "recurse" if binding in self.ownership.recursive else "deeper"
         same_depth = binding in self.ownership.tails or callee in self.outlined
         room = "room" if same_depth else f"{step}(run, {self.at(binding)}, room)"
-        return Code(f"{self.functions[callee]}({', '.join(['run', room, *self.arguments(callee, binding, dying)])})")
+        pairs = zip(self.arguments(callee, binding, dying), callee.parameters, strict=True)
+        words = [value + path for value, type_ in pairs for path, _ in _passed(type_)]
+        return Code(f"{self.functions[callee]}({', '.join(['run', room, *words])})")
 
     def arguments(self, callee: Function, binding: Binding, dying: Owners) -> list[str]:
         pairs = list(zip(self.bodies[callee].parameters, binding.arguments, strict=True))
@@ -328,7 +367,8 @@ class _Emitter(Operations):
     def turns(self, loop: Binding, ends: Sequence[str], in_part: bool = False) -> None:
         (body,), target, hoisting = loop.blocks, loop.target, Hoisting(loop, self.ownership)
         index, *states = body.parameters
-        hoists = bool(hoisting.safe) and not in_part
+        hoists, relayed = bool(hoisting.safe) and not in_part, relays(loop)
+        self.relayed |= {store: self.temporary("stored", FLOAT, "0") for store in dict.fromkeys(relayed.values())}
         with self.names.scope():
             i, counts = self.name(index, "i"), isinstance(loop.operator, c.Loop)
             down = isinstance(loop.operator, c.Loop) and loop.operator.step < 0
@@ -338,6 +378,8 @@ class _Emitter(Operations):
                 head, closing = f"FOR_{'DOWN' if down else 'UP'}({i}, {ends[0]}, {ends[1]})", "}"
             else:
                 head, closing = f"for (Int {i} = 0; {i} < {ends[0]}; {i}++)", "}"
+            for read, store in relayed.items():
+                self.relayed[read] = f"{i} != {ends[0]} ? {self.relayed[store]} : "
             if hoists:
                 self.hoisted |= hoisting.safe
                 tests = [

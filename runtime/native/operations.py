@@ -31,13 +31,17 @@ class Place(NamedTuple):
 
 
 class Operations(Writer):
-    """`hoisted` are the accesses whose check has moved before their loop."""
+    """`hoisted` are the accesses whose check has moved before their loop.
+
+    `relayed` has the variable that a store also sets, and the C by which a read in the next turn prefers that.
+    """
 
     def __init__(self, program: Program, counting: bool, trap_nan: bool) -> None:
         super().__init__(program)
         self.counting, self.trap_nan = counting, trap_nan
         self.uses = Counter(c.uses(*program.bodies))
         self.hoisted: set[Binding] = set()
+        self.relayed: dict[Binding, str] = {}
 
     def operation(self, binding: Binding, dying: Owners) -> Code | None:
         """The expression for a binding's target, or None if this has dealt with the target."""
@@ -154,11 +158,11 @@ class Operations(Writer):
         if row.reads:
             if self.ownership.is_owned(target):
                 self.retain(cell, held)
-            return None if held == UNIT else Code(cell)
+            return None if held == UNIT else Code(self.relayed.get(binding, "") + cell)
         (value,) = self.take(binding.arguments[-1:], dying, [container])
         if paths := self.layout.pointers(held):
             old = self.temporary("old", held, cell)
-        self.line(f"{cell} = {value};")
+        self.line(f"{cell} = {f'{self.relayed[binding]} = ' if binding in self.relayed else ''}{value};")
         for path in paths:
             self.line(f"release(run, {old}{path});")
         return None

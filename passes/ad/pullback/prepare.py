@@ -6,9 +6,11 @@ from attrs import evolve
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Function, Program
+from nablam.lang.effects import never_returns
 from nablam.lang.graphs import components
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.tracing import is_traced
+from nablam.lang.types import INT
 from nablam.passes.ad.activity import entries_of, inside_of
 from nablam.passes.lift import lift_lambdas
 from nablam.passes.loops.counted import as_loops
@@ -44,7 +46,7 @@ def inline_calls(program: Program, traced: str) -> Program:
     program = lift_lambdas(program)
     graph = {function: c.mentions(program.functions[function]) for function in inside_of(program)}
     calls, entries = Counter(f for callees in graph.values() for f in callees), entries_of(program)
-    inliner, functions = Inliner({}, differentiates=True), dict(program.functions)
+    inliner, functions = _Inliner({}, differentiates=True), dict(program.functions)
     for component in components(graph):
         for function in component:
             body = functions[function] = inliner.tidy(functions[function])
@@ -53,6 +55,18 @@ def inline_calls(program: Program, traced: str) -> Program:
             if small and function not in entries and set(component).isdisjoint(c.mentions(body)):
                 inliner.small[function] = body
     return c.prune(evolve(program, functions=functions))
+
+
+class _Inliner(Inliner):
+    """Past a check that two lengths agree, one name serves for both. A backward pass has no check to say so."""
+
+    def binding(self, binding: Binding) -> Atom:
+        result = super().binding(binding)
+        if binding.operator == c.If() and binding.blocks[0].tail and never_returns(binding.blocks[0].tail.operator):
+            match self.made.get(self.arguments(binding)[0]):
+                case Binding(operator=c.Prim("<>"), arguments=[a, b]) if a.type == INT:
+                    self.ranges.learn_equal(a, b)
+        return result
 
 
 class _Outliner(LoopBuilder):
