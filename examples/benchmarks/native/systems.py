@@ -124,8 +124,7 @@ class Nablam:
         program, compiling = self.compiled(task.kind, task.source(getattr(task, part)))
         program.machine.write, program.machine.arguments = write, [task.kind, "check", *task.arguments]
         program()
-        check(printed, wanted)
-        printed.clear()
+        check(numpy.frombuffer(program.machine.host.given), wanted)
         program.machine.arguments = [task.kind, "time", *task.arguments]
         program()
         return Cost(min(printed), watches[-1](), compiling)
