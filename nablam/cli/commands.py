@@ -87,10 +87,8 @@ def compare(
     from nablam.cli.compare import COLUMNS, compare, table_line
 
     strategies = [name for name in dict.fromkeys([*STRATEGIES, *map(checked_strategy, own)]) if name != "auto"]
-    settings, width = (
-        [Options(name, pure, native=False) for name in strategies],
-        max(map(len, [COLUMNS[0], *strategies])),
-    )
+    settings = [Options(name, pure, native=False) for name in strategies]
+    width = max(map(len, [COLUMNS[0], *strategies]))
     rows = compare(load(file), [file, *arguments], max_depth, settings, pipeline_with(plugins))
     click.echo(table_line(COLUMNS, width))
     differing = []

@@ -15,6 +15,7 @@ from nablam.lang.core import Program, all_functions
 from nablam.lang.diagnostics import Notice, Source
 from nablam.lang.infer.typed import Typed, check_expression, check_source
 from nablam.lang.parse.sources import read_source
+from nablam.lang.parse.syntax import defined
 from nablam.passes.pipeline import executable
 from nablam.runtime.machine import Machine
 from nablam.terminal.report import report
@@ -37,7 +38,7 @@ def _run(source: Source, check: Callable[[Source], Typed], arguments: list[str],
             notices.extend(last.warnings)
         program = executable(last.program)
         if job.trace:
-            _check_traced(job.trace, program, last.name)
+            _check_traced(job.trace, typed, program, last.name)
         return prepared(job.backend, program, job.stats, job.trap_nan), notices
 
     try:
@@ -52,10 +53,12 @@ def _run(source: Source, check: Callable[[Source], Typed], arguments: list[str],
     print_counts(machine.counts)
 
 
-def _check_traced(name: str, program: Program, stage: str) -> None:
+def _check_traced(name: str, typed: Typed, program: Program, stage: str) -> None:
     names = sorted({word for function in all_functions(program) for word in (function.name, function.origin) if word})
     if name not in names:
         guess = "".join(f"; did you mean `{close}`?" for close in get_close_matches(name, names, 1))
+        if any(variable.name == name for variable in defined(*typed.statements)):
+            guess = f"; it must be called, and be defined with its parameters, as in `let {name} x = …`"
         raise Misuse(f"the stage `{stage}` has no function `{name}` to trace{guess}")
 
 

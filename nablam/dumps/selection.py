@@ -53,7 +53,8 @@ class Selection:
             return "", [part for part in parts if self.owns(part) or part.item in types]
         if touched:
             return f"`{self.name}` is now part of the code below", touched
-        return f"nothing at this stage comes from `{self.name}`", []
+        advice = f"; try --expr {self.name}" if self.places else ""
+        return f"nothing at this stage comes from `{self.name}`{advice}", []
 
 
 def _needed(roots: Sequence[Section], parts: Sequence[Section]) -> set[int]:

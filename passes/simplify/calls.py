@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 
 from nablam.lang.diagnostics import Span
 
@@ -24,9 +25,9 @@ class Calls:
     def of(self, span: Span) -> Span:
         if not self.chain:
             return span
-        # Library code has the place of its call, which need not be said twice.
-        last = span.calls[-1] if span.calls else span
-        calls = span.calls + self.chain[last[:3] == self.chain[0][:3] :]
+        # Library code has the place of its call, with the calls that led there. None need be said twice.
+        known = {place[:3] for place in (span, *span.calls)}
+        calls = (*span.calls, *dropwhile(lambda call: call[:3] in known, self.chain))
         if len(calls) > MOST_CALLS:
             calls = calls[: MOST_CALLS // 2] + calls[-MOST_CALLS // 2 :]
         return Span(span.source, span.start, span.end, calls)
