@@ -37,9 +37,11 @@ _INTERFACE = {
 
 
 def check_strategy(file: str) -> None:
-    items = _items(Source(file, read_text(file)))
+    items = _items(Source(file, text := read_text(file)))
     check_items(items)
-    found = contents(Path(file))
+    found = contents(Path(file))  # It is read once in a process.
+    if any(piece.source.text != text for piece in found.definitions.values()):
+        raise Misuse(f"{file} has changed since it was first read; start Nablam again, or give the file another name")
     places = {binding.pattern.name: binding.span for binding in _bindings(items) if isinstance(binding.pattern, s.Name)}
     types = {each.name: each.span for item in items if isinstance(item, s.TypeGroup) for each in item.definitions}
     for name, span in [*places.items(), *types.items()]:

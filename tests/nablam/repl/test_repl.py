@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from support import nablam, output
+from support import ROOT, nablam, output
 
 from nablam.lang import manual
 from nablam.lang.library import Library
@@ -172,6 +172,13 @@ def test_set(talk):
     printed, errors = talk(":set max-depth 5\n:s tr on\n:set ad tow\n:set\nlet rec f n = 1 + f n in f 0")
     assert printed == ["ad tower", "pure off", "trap-nan on", "max-depth 5"]
     assert "more than 5 calls deep" in errors
+
+
+def test_a_strategy_that_was_edited_is_not_taken_for_the_old_one(talk, tmp_path):
+    (file := tmp_path / "own.nab").write_text(text := (ROOT / "examples/strategies/wengert.nab").read_text())
+    assert talk(f":set ad {file}\n") == ([], "")
+    file.write_text(text.replace("= !d_x\n", "= 2.0 * !d_x\n"))
+    assert "has changed" in talk(f":set ad {file}\n")[1]
 
 
 def test_trap_nan_applies_to_earlier_functions(talk):
