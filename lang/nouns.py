@@ -44,11 +44,9 @@ def noun(binding: c.Binding, name_of: Callable[[c.Atom], str] = lambda atom: get
             return f"{function.name}_closure"
         case c.Generate(), _, _ if (item := _given(binding.blocks[0], name_of)) in _COUNTABLE:
             return f"{item}s"
-        case c.If() | c.Match(), _, _ if name := next(
-            filter(None, [b.tail and b.tail.target.name for b in binding.blocks]), ""
-        ):
-            return name
         case c.If() | c.Match(), _, _:
+            if names := [block.tail.target.name for block in binding.blocks if block.tail and block.tail.target.name]:
+                return names[0]
             return "chosen" if binding.target.type.name in ("float", "int") else of_type(binding.target.type)
     return of_type(binding.target.type)
 

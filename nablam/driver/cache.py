@@ -91,7 +91,7 @@ def _version() -> object:
                 yield entry.path
 
     parts = [os.path.dirname(str(sys.modules[f"nablam.{part}"].__file__)) for part in ("lang", "passes", "runtime")]
-    folders = dict.fromkeys(map(os.path.realpath, [Path(__file__).parent.parent, *parts]))
+    folders = {os.path.realpath(folder) for folder in (str(Path(__file__).parent.parent), *parts)}
     return sys.version, stamps(sorted({path for folder in folders for path in files(folder)}))
 
 

@@ -6,6 +6,7 @@ import sys
 from bisect import bisect_right
 from importlib.metadata import version
 from pathlib import Path
+from typing import cast
 
 from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
@@ -106,7 +107,8 @@ def serve() -> None:
 
 
 def _path(source: Source) -> Path:
-    return next((path for path in PRELUDE if source.builtin and path.name == source.name), Path(source.name)).resolve()
+    library = {path.name: path for path in cast(tuple[Path, ...], PRELUDE)} if source.builtin else {}
+    return library.get(source.name, Path(source.name)).resolve()
 
 
 def _diagnostic(said: Error | Notice, place: Span, lines: _Lines) -> lsp.Diagnostic:

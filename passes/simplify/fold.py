@@ -101,7 +101,7 @@ class Folder:
         match left, self.made.get(right):
             case Const(first), Binding(operator=c.Prim("^"), arguments=[Const(second), rest]):
                 both = _evaluate("^", [first, second])
-                return both and Cheaper("^", [both, rest])
+                return Cheaper("^", [both, rest]) if both else None
         return None
 
     def by_rule(self, name: str, arguments: Sequence[Atom]) -> Atom | Cheaper | None:

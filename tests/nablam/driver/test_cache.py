@@ -73,9 +73,9 @@ def test_a_module_that_a_plugin_imports_counts_even_if_it_keeps_its_date(command
         Path("amount.py").write_text(f"K = {amount}")
         os.utime("amount.py", (0, 0))
         for _ in range(2):
+            for module in ("amount", "<plugin own.py>"):  # As in a new process.
+                sys.modules.pop(module, None)
             assert command("eval", "own 10", "--plugin", "own.py").out == f"{10 + amount}\n"
-            sys.modules.pop("amount", None)
-            del sys.modules["<plugin own.py>"]
     assert len(compiles) == 2
 
 
