@@ -111,7 +111,9 @@ def indexed(w: Writer, maker: object, index: Code) -> Code:
 
     lines = [line(code) for code in indexing.as_indices(index)]
     if maker is np.r_ or maker is np.c_:
-        return w.apply(constant(np.hstack if maker is np.r_ else np.column_stack), [tuple_code(lines)])
+        rank = 1 if maker is np.r_ else 2
+        wide = [arrays.arranged(w, a, rank, range(_rank(w, a))) if _rank(w, a) < rank else a for a in lines]
+        return _joined("Tensor.concatenate", 0, w, tuple_code(wide), constant(1 - rank))
     if getattr(index.kind, "form", None) == k.SLICE:
         return lines[0]
     item = k.numpy_item(*[arrays.kind_of(w, code).item for code in lines])
