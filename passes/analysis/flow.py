@@ -132,6 +132,12 @@ class Flow:
         """The values that go from a `raise` to a handler or from a `shift` to a `reset`. Those of one type can meet."""
         return self._jumping.setdefault(type_, Shape(type_)).root
 
+    def join(self, type_: Type) -> None:
+        """Let all values of this type meet."""
+        for shape in [shape for shape in self.parts if shape.type == type_]:
+            self.jumping(type_).unify(shape)
+        del self.parts
+
     def parameters(self, function: Function) -> list[Shape]:
         return [self.shape(parameter) for parameter in self.bodies[function].parameters]
 

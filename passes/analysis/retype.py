@@ -7,7 +7,7 @@ from attrs import evolve
 from nablam.lang.core import Apply, Atom, Block, Function, Program, Var
 from nablam.lang.names import Names
 from nablam.lang.rewrite import Build, Rewriter
-from nablam.lang.types import BUILTIN_VARIANTS, CONS, UNIT, Type, Variant, Variants, uncurry
+from nablam.lang.types import BUILTIN_VARIANTS, CONS, UNIT, Type, Variant, Variants, substitute, uncurry
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Shape
 
 
@@ -60,6 +60,19 @@ class Retyper:
         ]
         self.variants[new.name] = Variant(tuple(constructors))
         return new
+
+
+def renamed_type(program: Program, old: str, new: str) -> Program:
+    """The variant `old` takes the name `new`, and the place of any that has it."""
+
+    class Renamer(Rewriter):
+        def type(self, type_: Type) -> Type:
+            return substitute(type_, {old: Type(new)})
+
+    variants = program.variants | {new: program.variants[old]}
+    renamer = Renamer()
+    kept = {name: variant.map_fields(renamer.type) for name, variant in variants.items() if name != old}
+    return evolve(renamer.program(program), variants=kept)
 
 
 class Reshaper(Rewriter):

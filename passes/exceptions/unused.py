@@ -6,8 +6,8 @@ from nablam.lang import core as c
 from nablam.lang.core import Program
 from nablam.lang.names import Names
 from nablam.lang.rewrite import Retagger
-from nablam.lang.types import EXN, Type, Variant
-from nablam.passes.simplify.unbox import Substituter
+from nablam.lang.types import EXN, Variant
+from nablam.passes.analysis.retype import renamed_type
 
 
 def without_unused_exceptions(program: Program, exn: Variant) -> Program:
@@ -23,7 +23,5 @@ def without_unused_exceptions(program: Program, exn: Variant) -> Program:
         return program
     program = evolve(Retagger(tags).program(program), variants=program.variants | kept)
     if EXN.name in tags:  # To code that is linked in later, that name means the built-in exceptions.
-        name = Names(program.variants).fresh("exn_data")
-        renamed = evolve(program, variants=program.variants | {name: program.variants[EXN.name]})
-        program = Substituter({EXN.name: Type(name)}).run(renamed)
+        program = renamed_type(program, EXN.name, Names(program.variants).fresh("exn_data"))
     return c.prune(program)

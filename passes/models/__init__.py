@@ -25,19 +25,36 @@ from nablam.lang.models import INPUTS, input_of
 from nablam.lang.names import Names
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.rewrite import Rewriter
-from nablam.lang.types import FLOAT, Constructor, Type, Variant, Variants, array_of, arrow, holding, tuple_of, uncurry
+from nablam.lang.types import (
+    EXN,
+    FLOAT,
+    Constructor,
+    Type,
+    Variant,
+    Variants,
+    array_of,
+    arrow,
+    holding,
+    tuple_of,
+    uncurry,
+)
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Lambda, Shape, arrows
 from nablam.passes.analysis.naming import constructor_name, set_name
-from nablam.passes.analysis.retype import ClosureMaker, Retyper
+from nablam.passes.analysis.retype import ClosureMaker, Retyper, renamed_type
 from nablam.passes.lift import lift_counting_captures
 from nablam.passes.lower.link import Linker
 
 
 def models_to_data(program: Program) -> Program:
     program, hidden = lift_counting_captures(program)
-    converter = _Converter(Flow(program), hidden)
+    flow = Flow(program)
+    flow.join(EXN)  # Until the pass `exceptions` they have one type, also if some of them carry models.
+    converter = _Converter(flow, hidden)
     converted = converter.program(program)
-    return _Finisher(converted.variants).run(evolve(converted, functions=converter.applies | converted.functions))
+    converted = evolve(converted, functions=converter.applies | converted.functions)
+    if (exn := converter.types.type(flow.jumping(EXN))) != EXN:
+        converted = renamed_type(converted, exn.name, EXN.name)
+    return _Finisher(converted.variants).run(converted)
 
 
 class _Converter(ClosureMaker):
@@ -176,7 +193,7 @@ class _Finisher(Rewriter):
         arguments, target = self.arguments(binding), binding.target
         match binding.operator:
             case c.Prim("flatten" | "unflatten") if arguments[0].type.name in ("ref", "_tape"):
-                return self.fail(messages.NO_MODEL, self.type_of(target))
+                return self.emit(c.Prim("_fatal"), [c.Const(messages.NO_MODEL)], self.type_of(target))
             case c.Prim("flatten" | "unflatten" as name) if arguments[0].type.name == "->":
                 return arguments[0] if name == "unflatten" else self.emit(c.MakeArray(), (), target.type)
             case c.Prim("flatten" | "unflatten" as name):
