@@ -13,6 +13,7 @@ from attrs import evolve
 from nablam.lang.core import Const, Var
 from nablam.lang.diagnostics import Error
 from nablam.lang.infer import errors as type_errors
+from nablam.lang.infer.answers import answer_of, open_parts
 from nablam.lang.infer.declarations import declare, declare_exceptions
 from nablam.lang.infer.errors import Unbound
 from nablam.lang.infer.formats import expand
@@ -38,6 +39,7 @@ class Inference:
         self.owner = ""  # The same while the names of one of their definitions are bound.
         self.answer: Type | None = None  # That of the `reset` around this place, if it can be seen.
         self.delimited: Type | None = None  # The same for the function that is about to be checked.
+        self.open_answers: list[Type] = []  # Those of the shifts so far that no definition is general in.
 
     def items(self, items: Sequence[s.Item]) -> list[s.Statement]:
         """Check top-level items, and leave what they define in scope."""
@@ -259,23 +261,19 @@ class Inference:
         if isinstance(meaning, Scheme):
             found, instance = self.solver.instantiate(meaning.variable.type, meaning.quantified)
             typed = s.Name(term.name, meaning.variable, instance, span=term.span, type=found)
+            self.open_answers += [Type("*", instance[-meaning.hidden :])] if meaning.hidden else []
         elif meaning in PRIMITIVES:
             typed = s.Name(meaning, span=term.span, type=self.solver.instantiate_primitive(PRIMITIVES[meaning].type))
         else:
             raise Unbound(f"`{term.name}` is not defined", term.name, term.span, self.scope.names())
         self.expect(term, typed.type, expected, why)
-        if meaning == "shift" and self.answer and (own := self.answer_of(typed)):
+        if meaning == "shift" and (own := answer_of(typed)):
+            self.open_answers.append(own)
             try:
-                self.solver.unify(own, self.answer)
+                self.solver.unify(own, self.answer or own)
             except Mismatch:
-                raise type_errors.answers_differ(self.solver, own, self.answer, term.span) from None
+                raise type_errors.answers_differ(self.solver, own, self.answer or own, term.span) from None
         return typed
-
-    def answer_of(self, function: s.Term) -> Type | None:
-        """The answer type of a use of `reset` or `shift`."""
-        if isinstance(function, s.Name) and not function.binder and function.name in ("reset", "shift"):
-            return function.type.arguments[0].arguments[1]
-        return None
 
     @contextmanager
     def inside_function(self) -> Iterator[None]:
@@ -330,7 +328,7 @@ class Inference:
                 if known.name != "->" and not (known.is_variable and Kind.DATA not in self.solver.kinds[known.name]):
                     raise type_errors.not_a_function(self.solver, term, function, len(arguments), known)
                 parameter, remaining = self.split(function, "->", 2, remaining, why)
-                self.delimited = self.answer_of(function) if isinstance(argument, s.Lambda) else None
+                self.delimited = answer_of(function) if isinstance(argument, s.Lambda) else None
                 alike = parameter.is_variable and parameter == previous and type_errors.is_infix(term)
                 arguments.append(
                     self.check(argument, parameter, f"the left side of {subject} is" if alike else f"{subject} takes")
@@ -373,9 +371,9 @@ class Inference:
         self.define(bound)
         return typed
 
-    def define(self, bound: Bound, quantified: tuple[str, ...] = ()) -> None:
+    def define(self, bound: Bound, quantified: tuple[str, ...] = (), hidden: int = 0) -> None:
         for name, variable in bound.items():
-            self.scope.define("values", name, Scheme(variable, quantified))
+            self.scope.define("values", name, Scheme(variable, quantified, hidden=hidden))
 
     def bind(self, name: s.Name, type_: Type, bound: Bound) -> s.Name:
         if name.name in bound:
@@ -401,6 +399,7 @@ class Inference:
     def let(self, let: s.Let, path: str = "") -> s.Let:
         solver, let = self.solver, evolve(let, bindings=tuple(map(self.as_definition, let.bindings)))
         bound: Bound = {}
+        earlier = len(self.open_answers)
         solver.level += 1
         try:
             self.owner = path
@@ -423,8 +422,12 @@ class Inference:
             if solver.head(variable.type).name != "->":
                 solver.keep(variable.type, only=Kind.NUMBER)
         quantified = solver.generalisable(variable.type for variable in bound.values())
-        self.define(bound, quantified)
-        return s.Let(tuple(bindings), let.recursive, quantified, span=let.span)
+        hidden: tuple[str, ...] = ()
+        if general and all(isinstance(binding.value, s.Lambda) for binding in bindings):
+            hidden = open_parts(solver, self.open_answers[earlier:], quantified)
+            del self.open_answers[earlier:]
+        self.define(bound, quantified + hidden, len(hidden))
+        return s.Let(tuple(bindings), let.recursive, quantified + hidden, span=let.span)
 
     def binding(self, binding: s.Binding, pattern: s.Term, recursive: bool) -> s.Binding:
         annotated = isinstance(binding.pattern, s.Annotated)

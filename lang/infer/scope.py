@@ -26,11 +26,15 @@ Table = Literal["values", "types", "constructors", "labels", "modules", "opened"
 
 @frozen
 class Scheme:
-    """One that is `outside` only stands for the library's value of the variable's name, as `map` does after `open`."""
+    """One that is `outside` only stands for the library's value of the variable's name, as `map` does after `open`.
+
+    The last `hidden` of its type variables are not in its type, but in the answer types of its shifts.
+    """
 
     variable: Var
     quantified: tuple[str, ...] = ()
     outside: bool = False
+    hidden: int = 0
 
 
 @frozen

@@ -18,6 +18,7 @@ from attrs import define, evolve, field, frozen
 from nablam.lang.core import Var
 from nablam.lang.diagnostics import Error, Span
 from nablam.lang.graphs import components, is_cyclic
+from nablam.lang.infer.answers import decide_answers
 from nablam.lang.infer.shapes import is_value
 from nablam.lang.infer.typed import Typed
 from nablam.lang.infer.unify import holds
@@ -101,6 +102,7 @@ class Specialiser:
 
     def tree(self, program: s.Block) -> s.Tree:
         """The copy of `program`, with all the library code that it needs."""
+        decide_answers(program, self.library.solver)
         self.top_level = {*program.statements}
         main, library = self.term(program), self.library_copies()
         types = {node.type for node in s.descendants(*library, main)}
