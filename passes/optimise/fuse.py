@@ -186,8 +186,11 @@ class _Fuser:
         following += _next_states(code, trailing)
         result = code.pack(following)
         states = (*leading.parameters[1:], *trailing.parameters[1:])
-        turn = slots.forwarded(Block((index, *states), tuple(code.bindings), result), self.facts, {})
+        # Before forwarding, which hides the reads that it removes, and after it, which may end a sum of adjoints.
+        turn = Block((index, *states), tuple(code.bindings), result)
         if not self.keeps_order(turn, boundary, turns_round):
+            return None
+        if not self.keeps_order(turn := slots.forwarded(turn, self.facts, {}), boundary, turns_round):
             return None
         code.bindings = []
         initial = (*first.arguments[2:], *second.arguments[2:])

@@ -71,7 +71,7 @@ def test_an_error_deep_down_keeps_no_frames():
 HUNGRY = {
     "stack": ENDLESS["closure"],
     "small objects": "sum (Array.of_list (List.init 1000000000000 (fun i -> x * float i)))",
-    "rows": "sum (Array.map sum (Array.init 1000000 (fun _ -> Array.make 1000000 x)))",
+    "rows": "let m = Array.init 1000000 (fun _ -> Array.make 1000000 x) in m.(int_of_float x).(0)",
     "text": 'float_of_string (iterate 40 (fun text -> text ^ text) "0")',
 }
 

@@ -116,6 +116,7 @@ class Plan:
         self.sums, self.state_steps = accumulations(self.turn), {b for steps, _ in self.states.values() for b in steps}
         if len(self.states) < len(self.turn.parameters) - 1 or any(s.type not in (FLOAT, INT) for s in self.states):
             raise Unfit
+        self.state_steps |= {b for b in self.turn.bindings if self.states and b.target is self.turn.result}
         self._summing = {b: each for each in self.sums.values() for b in (each.read, *each.steps)}
         nested = [b for outer in c.walk(self.turn) if c.is_loop(outer) for b in c.walk(*outer.blocks)]
         self._read_in_loops = {b.arguments[0] for b in nested if reads(b.operator) and b not in self._summing}

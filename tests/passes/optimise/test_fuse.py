@@ -65,6 +65,8 @@ def test_the_gradient_of_a_sum_makes_only_its_result():
         "let w = Array.init n (fun i -> u.(0)) in Array.iteri (fun i x -> v.(i) <- x + 1.0) w; print v.(k)",
         # Something between them writes what the first has read, and the second reads.
         "let w = Array.map exp v in v.(k) <- 9.0; print (Array.map2 (+) w v).(k)",
+        # The first writes the item that the second reads, but a later turn writes it again.
+        "let w = Array.make n 0.0 in for i = 0 to n - 1 do w.(i / 2) <- 7.0; w.(i) <- 1.0 done; print (sum w)",
         # A user's loop that counts down keeps its order.
         "let w = Array.map exp v and s = ref 0.0 in for i = n - 1 downto 0 do s := !s + w.(i) done; print !s",
     ],

@@ -65,6 +65,7 @@ def holds(build, text, modes=(False, True)):
 HORNER = "(for j = 0 to m - 1 with h = 0.0 do h * v.(i) + w.(j) done)"
 IN_LANES = {
     "map": f"shown (Array.init n (fun i -> {HORNER}))",
+    "two sums": f"shown (for i = 0 to n - 1 with (s, t) = (0.0, 1.0) do let h = {HORNER} in (s + h, t - h * h) done)",
     "gradient": "shown (grad (fun grid -> sum (Array.map (fun p -> logsumexp (matvec grid p)) rows)) grid)",
     "ties": """let far p c = sum_over m (fun j -> (p.(j) - floor c.(j)) * (p.(j) - c.(j))) ;;
         shown (grad (fun g -> sum (Array.map (fun p -> Array.fold_left (fun b c -> min b (far p c)) inf g) rows))
