@@ -161,8 +161,12 @@ def alike(one: Kind, other: Kind) -> bool:
 
 def as_direction(w: Writer, code: Code, like: Kind) -> Code:
     """A nested list may stand for an array, and the keys of a dict may come in any order."""
-    if _is_flat(like) and not isinstance(code.kind, Array):
-        return arrays.operand(w, code)
+    if isinstance(like, k.Tuple) and _is_flat(like):
+        rank, loose = like.form.keys
+        code = arrays.operand(w, code)
+        if loose and isinstance(rank, int) and arrays.kind_of(w, code).rank <= rank:
+            return convert(w, code, Array(FLOAT64, rank, loose=True))
+        return code
     if isinstance(like, k.Tuple) and isinstance(code.kind, k.Tuple) and len(like.parts) == len(code.kind.parts):
         own, keys = parts(code), code.kind.form.keys
         if keys and {*keys} == {*like.form.keys}:

@@ -174,6 +174,12 @@ def test_a_method_is_differentiated_and_sees_its_object():
     assert nablam.grad(model.loss)(0.0) == -6
 
 
+@pytest.mark.slow
+def test_a_result_of_unknown_rank_takes_a_cotangent():
+    _, slopes = nablam.vjp(lambda m: np.squeeze(2 * m))(np.ones((1, 2)), np.array([1.0, 3.0]))
+    assert slopes.tolist() == [[2, 6]]
+
+
 def test_the_slope_of_a_singular_determinant_is_its_adjugate():
     singular = np.array([[0.0, 1, 2], [0, 3, 4], [0, 5, 7]])
     assert nablam.grad(lambda a: np.linalg.det(a))(singular) == pytest.approx(

@@ -14,13 +14,13 @@ def along(a, axis, index):
 
 
 @defines("atleast_1d")
-def _atleast_1d(a):
-    return np.array(a, copy=False, ndmin=1)
+def _atleast_1d(a, *others):
+    return tuple(np.atleast_1d(own) for own in (a, *others)) if others else np.array(a, copy=False, ndmin=1)
 
 
 @defines("atleast_2d")
-def _atleast_2d(a):
-    return np.array(a, copy=False, ndmin=2)
+def _atleast_2d(a, *others):
+    return tuple(np.atleast_2d(own) for own in (a, *others)) if others else np.array(a, copy=False, ndmin=2)
 
 
 @defines("hstack")
