@@ -192,7 +192,7 @@ PIPELINE = [
     # After `ad`, whose loops they are mostly for. With `trap_nan`, each operation must keep its turn.
     Pass(
         "fuse",
-        lambda program, _: fuse_loops(program),
+        lambda program, options: fuse_loops(program, options.trace),
         needs=FINAL,
         absent=FINAL,
         wanted=lambda _, options: not options.trap_nan,

@@ -33,7 +33,7 @@ LARGEST = 2000  # Bindings in a fused loop.
 _BLANKS: dict[Type, c.Scalar] = {FLOAT: 0.0, INT: 0, BOOL: False, STRING: "", UNIT: None}
 
 
-def fuse_loops(program: Program) -> Program:
+def fuse_loops(program: Program, traced: str = "") -> Program:
     """The very same program if there is nothing to fuse."""
     if sum(map(c.is_loop, c.walk(*program.bodies))) < 2:
         return program
@@ -45,7 +45,7 @@ def fuse_loops(program: Program) -> Program:
     if not fuser.fusions:
         return program
     fused = Program(program.variants, dict(zip(program.functions, bodies, strict=False)), bodies[-1])
-    return drop_dead_code(inline_and_fold(fused))
+    return drop_dead_code(inline_and_fold(fused, kept=traced), traced)
 
 
 def _mentioned(*bindings: Binding) -> set[Var]:

@@ -103,3 +103,9 @@ def test_brief_leaves_out_library_code(command):
     whole, brief = (defined(command("dump", "layers.nab", "--after", "defun", *more).out) for more in ([], ["--brief"]))
     assert {"grad_2", "loss", "scale", "scale_closure"} <= set(whole)
     assert {"loss", "scale", "scale_closure"} <= set(brief) and not any("grad_" in n or "fold" in n for n in brief)
+
+
+def test_a_function_that_is_shown_outlives_fusion(command):
+    Path("a.nab").write_text("let f v = sum (Array.map sin v)")
+    out = command("dump", "a.nab", "--only", "f", "--after", "fuse").out
+    assert "let f (v : float array) : float =" in out and "sin" in out
