@@ -19,6 +19,28 @@ STEPS = (
     "let {new} = Array.make n 0.0 in "
     "for i = 0 to n - 1 do for j = 0 to n - 1 do {new}.(j) <- {new}.(j) + {a}.(j) * $ / float n done done;",
     "let {new} = let s = sum [|for i < n -> $|] in [|for i < n -> {a}.(i) * cos s|] in",
+    "let {new} = Array.map (fun u -> let i = 0 in u * $) {a} in",
+    "let {new} = Array.mapi (fun i u -> if u > 0.0137 then u * $ else {b}.(i)) {a} in",
+    "let {new} = Array.map (fun (u, v) -> u * cos v) [|for i < n -> ({a}.(i), $)|] in",
+    "let {new} = {b} in if n > 1 then (let i = 0 in {a}.(1) <- $);",
+    "let {new} = Array.make n 0.2 in for i = 0 to n - 1 do {new}.(i / 2) <- {a}.(i); {new}.(i) <- $ done;",
+    "let {new} = Array.make n 0.2 in for i = 0 to n - 1 do {new}.(i) <- $; {a}.(n - 1 - i) <- {new}.(i) done;",
+    "let {new} = Array.make n 0.2 in for i = 0 to n - 1 do if {a}.(i) > 0.0137 then {new}.(i) <- $ done;",
+    "let {new} = Array.make n 0.2 in for i = 0 to n - 2 do {new}.(i) <- {new}.(i) + $ done;",
+    "let {new} = [|for i < n -> let old = {a}.(i) in {a}.(i) <- $; old|] in",
+    "let {new} = let r = ref 0.3 in [|for i < n -> r := 0.5 * !r + $; !r|] in",
+    "let {new} = {b} in for _ = 1 to 2 do let t = [|for i < n -> $|] in Array.blit t 0 {new} 0 n done;",
+    "let {new} = [|for j < n -> for i = 0 to n - 1 with s = 9.0 do min s ({a}.(j) * $ + 0.01 * float i) done|] in",
+    "let {new} = [|for j < n -> logsumexp [|for i < n -> {a}.(j) * $|]|] in",
+    "let {new} = [|for j < n -> let t = [|for i < n -> {a}.(j) * $|] in dot t t / float n|] in",
+    # Rows that are ragged, that are one array, and that are written.
+    "let {new} = Array.map sum [|for j < n -> [|for i < j -> {a}.(j) * $ / float n|]|] in",
+    "let {new} = Array.map (fun row -> dot row {b} / float n) [|for i < n -> if $ > 0.0137 then {a} else {b}|] in",
+    "let {new} = {a} in let m = Array.make n {a} in "
+    "for j = 0 to n - 1 do for i = 0 to n - 1 do m.(j).(i) <- m.(j).(i) + sin $ / float n done done;",
+    "let {new} = let m = Array.make_matrix n n 0.1 in "
+    "for j = 0 to n - 1 do for i = 0 to n - 1 do m.(i).(j) <- m.(i).(j) + {a}.(j) * $ / float n done done; "
+    "Array.map sum m in",
 )
 REDUCTIONS = (
     *["for i = 0 to n - 1 with s = 0.0 do s + $ done"] * 2,
@@ -26,6 +48,11 @@ REDUCTIONS = (
     "for i = 0 to n - 1 with s = -9.0 do max s ($ + 0.01 * float i) done",
     "let s = ref 0.0 in for i = 0 to n - 1 do if i <> 1 then s := !s + $ done; !s",
     "let rec go i s = if i >= n then s else go (i + 1) (s + $) in go 0 0.0",
+    "let s, t = for i = 0 to n - 1 with (s, t) = (0.0, 0.1) do (s + $, t - {a}.(i)) done in s * cos t",
+    "Array.fold_left min 0.3 [|for i < n -> $|]",
+    "let rec go i = if i >= n then 0.3 else $ - 0.5 * go (i + 1) in go 0",
+    "let rec go i = if i >= min n 4 then 0.3 else let u = sin $ in u * go (i + 1) - go (i + 2) in go 0",
+    "sum [|for j < n -> sin (sum [|for i < n -> {a}.(j) * $|])|]",
     "sum [|for i < n -> $|]",
     "dot {a} [|for i < n -> $|]",
     "logsumexp (Array.append [|0.0|] [|for i < n -> $|])",

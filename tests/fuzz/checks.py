@@ -245,13 +245,13 @@ class InOCaml(NamedTuple):
 def draw(seed, native=True):
     """A program and its checks. Compiling is dear, so it gets one strategy, and now and then something more."""
     random = Random(seed)
-    plain = random.randrange(8) == 0
-    ad = random.choice([*STRATEGIES, "auto", "auto", "auto"])
+    plain, kernel = random.randrange(8) == 0, random.random() < 0.5
+    ad = "auto" if kernel else random.choice([*STRATEGIES, "auto", "auto", "auto"])
     in_c = [{"backend": C}, {"backend": C, "fast_math": True}] if native else [{}] * 2
     extra = random.choice([{}] * 23 + [{"pure": True}] + in_c * 3).copy()
-    if eager := "backend" in extra and random.random() < 0.5:
+    if "backend" in extra and random.random() < 0.5:
         extra["eager_lanes"] = True
-    program = generate(random, plain, loops=eager)
+    program = generate(random, plain, kernel)
     every = random.randrange(10) == 0
     reparse = every and not extra and random.randrange(15) == 0
     odds = {"passes": 1 / 20, "runtime": 1 / 4 if "backend" in extra else 0}

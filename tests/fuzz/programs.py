@@ -36,9 +36,10 @@ LIBRARY = (
 )
 
 
-def generate(random, plain=False, loops=False):
-    """A `plain` program has no derivative and no continuation, so OCaml can run it. `loops` favours arrays."""
-    return Generator(random, plain, loops).program()
+def generate(random, plain=False, kernel=False):
+    """A `plain` program has no derivative and no continuation, so OCaml can run it. A `kernel` is only array loops."""
+    generator = Generator(random, plain)
+    return generator.kernel() if kernel else generator.program()
 
 
 def programs():
@@ -48,7 +49,7 @@ def programs():
 class Generator(Control, Arrays, Derivatives):
     """A form is a method that takes a type, a scope and a size."""
 
-    def __init__(self, random, plain, loops):
+    def __init__(self, random, plain):
         super().__init__(random)
         self.plain, self.deepest = plain, 1 if plain else self.pick(1, 1, 1, 1, 1, 1, 2, 2, 2, 3)
         self.opacity = self.pick(0, 0, 10, 25)
@@ -58,7 +59,7 @@ class Generator(Control, Arrays, Derivatives):
         special += [self.handler, self.handler, self.handler, self.carrying_loop]
         steering = [self.reset, self.answer, self.custom_rule, self.forward_rule, self.checkpoint, self.model]
         special += [self.comparison] * 2 if plain else steering
-        favoured = [self.pick(*special) for _ in range(3)] + [self.array_loops] * 4 * loops
+        favoured = [self.pick(*special) for _ in range(3)]
         self.forms = [self.arithmetic, self.let, self.let, self.sequence, self.branch] * 3 + special + favoured * 4
         self.forms += [self.stop_gradient] * (self.chance(25) and not plain)
 
@@ -83,6 +84,15 @@ class Generator(Control, Arrays, Derivatives):
         for variable, value in reversed(state):
             body = code(UNIT, f"let {variable.text} = $ in $", value, body)
         return Program(body, tuple(self.call(mode, takes, gives, bool(state)) for mode in modes))
+
+    def kernel(self):
+        x, self.deepest, self.opacity = self.variable(self.pick(FLOAT, FLOAT, VECTOR), "x"), 1, 0
+        body = self.array_loops(FLOAT, Scope(depth=1).bind(x), 0)
+        mode = "plain" if self.plain else self.pick("vjp", "vjp", "vjp", "vjp", "pullback", "jvp")
+        f = code(Type("->", (x.type, FLOAT)), f"fun ({x.text} : {x.type}) -> $", body)
+        if not self.plain and self.chance(10):
+            f = code(f.type, "fun x -> sum (flatten (grad $ x))", f).tagged("depth 2")
+        return Program(code(UNIT, f"let f = $ in {CALLS}", f), (self.call(mode, x.type, FLOAT, False),))
 
     def call(self, mode, takes, gives, repeats):
         how = {
