@@ -105,11 +105,6 @@ void *lane_as_array(Run *run, Place at, int shape, const Ints *local, Int parts,
 }
 
 void scatter(Ints to, Ints words, Ints mask) { EACH_LANE(mask) ((Word *)to[l])->i = words[l]; }
-void scatter_floats_added(Ints to, Floats amounts, Ints mask) {
-    if (any(~mask)) { EACH_LANE(mask) *(double *)to[l] += amounts[l]; }
-    else UNROLLED (int l = 0; l < LANES; l++) *(double *)to[l] += amounts[l];
-}
-
 void scatter_ints_added(Ints to, Ints amounts, Ints mask) { EACH_LANE(mask) *(Int *)to[l] += amounts[l]; }
 
 Floats each_lane(double function(double), Floats x, Ints mask) {

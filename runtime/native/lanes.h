@@ -161,7 +161,6 @@ void return_rows(const Ints *local, Int parts, Ints rows, Int words, Ints mask, 
 Bool repeats(const Int *rows, Int count);
 void add_columns(double *sums, const Floats *terms, Int count, Int parts);
 void scatter(Ints to, Ints words, Ints mask);
-void scatter_floats_added(Ints to, Floats amounts, Ints mask);
 void scatter_ints_added(Ints to, Ints amounts, Ints mask);
 Floats each_lane(double function(double), Floats x, Ints mask);
 
@@ -209,6 +208,12 @@ INLINE double sum_of(Floats x) {
 #else
     return x[0] + x[1];
 #endif
+}
+
+INLINE void scatter_floats_added(Ints to, Floats amounts, Ints mask) {
+    double nowhere = 0;
+    to = blend(mask, to, INTS(&nowhere));
+    _Pragma("GCC unroll 8") for (int l = 0; l < LANES; l++) *(double *)to[l] += amounts[l];
 }
 
 INLINE Int sum_of_ints(Ints n) { Int sum = 0; for (int l = 0; l < LANES; l++) sum += n[l]; return sum; }
