@@ -94,6 +94,10 @@ class Execution:
                 counts.update(float_ops=state.float_ops, refs=state.refs)
                 counts["peak_depth"] = max(counts["peak_depth"], self.room - state.least_room)
 
+    def free_spares(self) -> None:
+        """Give back the stack and the blocks that the last run of any program has left for the next."""
+        self.library.free_spares(self.handle)
+
     def _pending(self, room: int) -> list[Binding]:
         """The calls that have not returned, innermost first."""
         numbers = array("i", string_at(self.state.calls - 4 * self.room, 4 * (self.room - room)))

@@ -392,6 +392,8 @@ EXPORT void clear(Coroutine *self) {
     return_stack(self);
 }
 
+EXPORT void free_spares(Coroutine *self) { unmap(__atomic_exchange_n(self->spare_stack, NULL, __ATOMIC_ACQ_REL)); }
+
 EXPORT Coroutine *create(Int room, Int stack_size, Int memory, Stack **spare_stack) {
     Coroutine *self = calloc(1, sizeof(Coroutine));
     if (!self) return NULL;

@@ -126,6 +126,7 @@ class Nablam:
         program()
         check(numpy.frombuffer(program.machine.host.given), wanted)
         program.machine.arguments = [task.kind, "time", *task.arguments]
+        program.free_spares()  # Or they would hide the memory that the task needs.
         program()
         return Cost(min(printed), watches[-1](), compiling)
 
