@@ -1,6 +1,5 @@
 """What native code costs beside its work: starting a program, and passing arrays to it from Python."""
 
-import math
 import os
 import sys
 import tempfile
@@ -49,27 +48,28 @@ def starting() -> str:
 
 def passing() -> str:
     def least(*works: Callable[[], object]) -> list[float]:
-        rounds = [[timeit.timeit(work, timer=time.process_time, number=1) for work in works] for _ in range(10 * ROUNDS)]
+        rounds = [
+            [timeit.timeit(work, timer=time.process_time, number=1) for work in works] for _ in range(10 * ROUNDS)
+        ]
         return [*numpy.min(rounds, axis=0)]
 
     module = nablam.compile(
         """let last (v : float array) = v.(Array.length v - 1)
            let corner m = last m.(Array.length m - 1)
-           let vector n = Array.make n 1.0
-           let matrix n = Array.make n (vector n)""",
+           let same x = x""",
         backend="c",
     )
     flat = numpy.ones(10**6)
-    square = flat.reshape(side := math.isqrt(len(flat)), side)
+    square = flat.reshape(1000, 1000)
     cases = {
-        "a vector in": (lambda: module.last(flat), flat[:1]),
-        "a matrix in": (lambda: module.corner(square), flat[:1]),
-        "a vector made, and out": (lambda: module.vector(len(flat)), flat),
-        "a matrix out": (lambda: module.matrix(side), flat),
+        "a vector in": (lambda: module.last(flat), flat.copy, flat[:1]),
+        "a matrix in": (lambda: module.corner(square), square.copy, flat[:1]),
+        "a vector in and out": (lambda: module.same(flat), lambda: flat.copy().copy(), flat),
+        "a matrix in and out": (lambda: module.same(square), lambda: square.copy().copy(), flat),
     }
-    rows = [["A million floats, ms", "Nablam", "`a.copy()`", "Nablam / copy"]]
-    for name, (work, wanted) in cases.items():
+    rows = [["A million floats, ms", "Nablam", "`a.copy()` each way", "Nablam / NumPy"]]
+    for name, (work, copying, wanted) in cases.items():
         check(work(), wanted)
-        ours, copy = least(work, flat.copy)
+        ours, copy = least(work, copying)
         rows.append([name, *map(figure, (ours * 1000, copy * 1000, ours / copy))])
     return markdown(rows)

@@ -22,7 +22,6 @@ from nablam.passes.ad import STRATEGIES
 from nablam.runtime.native import CompilerUnavailable
 from nablam.runtime.native.build import compiler
 
-
 OVERHEADS = {"starting": overheads.starting, "passing": overheads.passing}
 
 
