@@ -53,6 +53,15 @@ def cached(key: object, sources: Sequence[Source], make: Callable[[], T]) -> T:
     return value
 
 
+def cached_by_content(given: object, make: Callable[[], T]) -> T:
+    """The same for syntax trees that may come from no file. They hold their sources, and so does their pickle."""
+    try:
+        key = None if os.environ.get("NABLAM_NO_CACHE") else _digest(_pickled(given, ()))
+    except (RecursionError, pickle.PicklingError, AttributeError):
+        key = None
+    return cached(key, [], make) if key else make()
+
+
 def used_files(source: Source) -> list[tuple[str, str]]:
     """The true path and the text of each file that `source` reaches by `#use`, found without parsing it."""
     found, pending, seen = [], [source], set()

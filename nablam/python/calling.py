@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from nablam import driver
-from nablam.driver.backends import BACKENDS, C, c_source
+from nablam.driver.backends import BACKENDS, C, c_source, prepared
+from nablam.driver.cache import cached_by_content
 from nablam.frontends.derivatives import Derivative
-from nablam.lang.core import Program
 from nablam.lang.diagnostics import Error, Notice
 from nablam.lang.show import listing
 from nablam.lang.types import BUILTIN_VARIANTS, Type, Variants, names_in
 from nablam.passes.ad import STRATEGIES
-from nablam.passes.pipeline import Options, Step, executable
+from nablam.passes.pipeline import Options, Step
 from nablam.python.entry import Callee
 from nablam.python.values import Unfit, give, take
 from nablam.runtime import interpreter
@@ -81,11 +81,21 @@ class Specialised:
         return driver.steps_until(self.callee.program(self.types), options)
 
     @cached_property
-    def program(self) -> Program:
-        for last in self.steps():
-            for notice in last.warnings:
+    def program(self) -> Any:
+        """Prepared for its back end."""
+        notices: list[Notice] = []
+
+        def compiled() -> tuple[Any, list[Notice]]:
+            for last in self.steps():
+                notices.extend(last.warnings)
+            return prepared(self.settings.backend, last.program), notices
+
+        try:
+            program, notices = cached_by_content((self.callee, self.types, self.settings), compiled)
+        finally:
+            for notice in notices:
                 warn(notice)
-        return executable(last.program)
+        return program
 
     def prepare(self) -> tuple[Machine, Callable[[], object]]:
         machine = Machine()

@@ -74,7 +74,6 @@ class Callee:
     name: str
     derivatives: tuple[Derivative, ...] = ()
     kept: int | None = None  # The index from which items run even if nothing needs them.
-    text: str = ""  # Of items that were not parsed, and so do not follow from their sources.
 
     @property
     def span(self) -> Span:

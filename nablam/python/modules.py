@@ -106,7 +106,7 @@ class Module:
         self._functions: dict[str, Defined] = {}
 
     def _function(self, name: str, derivatives: Sequence[Derivative] = ()) -> Defined:
-        return Defined(self, Callee(self._items, name, Derivative.stored(derivatives), text=self._source.text))
+        return Defined(self, Callee(self._items, name, Derivative.stored(derivatives)))
 
     def _table(self, path: str) -> Any:
         """What the module at a path such as `A.B.` defines, or with none the program."""

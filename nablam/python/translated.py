@@ -34,7 +34,7 @@ class _Version(Specialised):
 
     def __init__(self, translation: Translation, kinds: Sequence[Kind], ints: bool, settings: Settings) -> None:
         types = translation.types if len(translation.types) > 1 else [UNIT, *translation.types]
-        callee = Callee(translation.items, translation.entry, text=terms.shown(translation.items))
+        callee = Callee(translation.items, translation.entry)
         super().__init__(callee, types, dict(BUILTIN_VARIANTS), settings)
         self.translation, self.kinds, self.ints = translation, kinds, ints
 

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+import nablam
+from nablam import driver
 from nablam.cli import options
 from nablam.driver import cache
 from nablam.lang.library import contents
@@ -104,3 +106,22 @@ def test_the_entries_that_were_used_longest_ago_go(folder, monkeypatch):
         for entry in folder.iterdir():
             os.utime(entry, (0, entry.stat().st_mtime - 10))
     assert [cache.cached(number, [], lambda: None) is None for number in (1, 3, 2)] == [False, False, True]
+
+
+@pytest.mark.slow
+def test_a_call_from_python_is_compiled_once_for_its_text_places_types_and_settings(folder, backend, monkeypatch):
+    started, steps_until = [], driver.steps_until
+    monkeypatch.setattr(driver, "steps_until", lambda *given: started.append(1) or steps_until(*given))
+
+    def call(text, x, **settings):
+        return nablam.compile(text, backend=backend, **settings).f(x), len(started)
+
+    assert [call("let f x = x * x", 3) for _ in range(2)] == [(9, 1), (9, 1)]
+    assert call("let f x = x + x", 3) == (6, 2)
+    assert call("let f x = x + x", 0.5) == (1.0, 3)
+    assert call("let f x = x + x", 0.5, ad="ref") == (1.0, 4)
+    for line in (1, 2, 2):
+        with pytest.raises(nablam.Error) as raised:
+            call("\n" * (line - 1) + "let f x = 1 mod x", 0)
+        assert raised.value.span.line == line
+    assert len(started) == 6
