@@ -23,7 +23,7 @@ from nablam.lang.rewrite import Builder
 from nablam.lang.sums import summed_states
 from nablam.lang.types import BOOL, FLOAT, INT, STRING, UNIT, Type, names_in
 from nablam.passes.optimise import slots
-from nablam.passes.optimise.aliases import TooTangled
+from nablam.passes.optimise.aliases import Sites, TooTangled
 from nablam.passes.optimise.footprints import Footprint, Footprints, is_slot, joined, purpose
 from nablam.passes.simplify.dead import drop_dead_code
 from nablam.passes.simplify.inline import inline_and_fold
@@ -188,9 +188,10 @@ class _Fuser:
         states = (*leading.parameters[1:], *trailing.parameters[1:])
         # Before forwarding, which hides the reads that it removes, and after it, which may end a sum of adjoints.
         turn = Block((index, *states), tuple(code.bindings), result)
-        if not self.keeps_order(turn, boundary, turns_round):
-            return None
-        if not self.keeps_order(turn := slots.forwarded(turn, self.facts, {}), boundary, turns_round):
+        clashes = self.clashes(turn, boundary, turns_round)
+        clashes |= self.clashes(turn := slots.forwarded(turn, self.facts, {}), boundary, turns_round)
+        # What a turn has made is its own, once it no longer gets that back from a tape.
+        if clashes and not clashes.isdisjoint(self.facts.shared(turn)):
             return None
         code.bindings = []
         initial = (*first.arguments[2:], *second.arguments[2:])
@@ -201,8 +202,8 @@ class _Fuser:
         self.facts.sizes.learn(c.walk(turn))
         return code.bindings
 
-    def keeps_order(self, turn: Block, leading: set[Var], turns_round: bool) -> bool:
-        """Whether the halves of different turns may pass each other, and the second halves too if they `turn round`."""
+    def clashes(self, turn: Block, leading: set[Var], turns_round: bool) -> Sites:
+        """What keeps the halves of different turns from passing each other, or second halves that `turn round`."""
         index, facts, halves = turn.parameters[0], self.facts, []
         for half in (True, False):
             accesses = list(facts.accesses(b for b in turn.bindings if (b.target in leading) == half))
@@ -213,7 +214,7 @@ class _Fuser:
         clashes = whole.clashes(later_stray) | stray.clashes(later)
         if turns_round:
             clashes |= later.clashes(later_stray)
-        return not clashes or clashes.isdisjoint(facts.shared(turn))
+        return clashes
 
 
 def _blank(code: Builder, type_: Type) -> Atom | None:

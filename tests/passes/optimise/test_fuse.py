@@ -6,6 +6,7 @@ from support import steps
 from nablam.cli.verify import outcome
 from nablam.lang import core as c
 from nablam.lang.effects import allocates
+from nablam.lang.types import FLOAT, array_of
 
 INPUT = """
 let n = int_of_string Sys.argv.(1) and k = int_of_string Sys.argv.(2)
@@ -40,6 +41,12 @@ def compared(text):
 )
 def test_a_map_goes_into_what_reads_it(text, loops, arrays):
     assert compared(text) == (loops, arrays)
+
+
+def test_a_backward_pass_joins_a_turn_that_saves_arrays_of_its_own():
+    text = "print (grad (fun v -> sum_over n (fun i -> logsumexp (Array.map (fun x -> tanh (x * float i)) v))) v)"
+    final = steps(INPUT + text)[-1].program
+    assert not any(b.target.type == array_of(array_of(FLOAT)) for b in c.walk(*final.bodies))
 
 
 def test_the_gradient_of_a_sum_makes_only_its_result():
