@@ -12,7 +12,7 @@ from unittest.mock import patch
 from nablam import driver
 from nablam.cli.verify import outcome
 from nablam.driver.backends import C
-from nablam.lang.diagnostics import Error, Source
+from nablam.lang.diagnostics import CompilerBug, Error, Source
 from nablam.lang.infer.typed import check_source
 from nablam.passes.ad import STRATEGIES
 from nablam.passes.lower.derive import derive
@@ -37,6 +37,7 @@ THRESHOLDS = (
     "passes.ad.pullback.prepare.DEEPEST",
     "passes.lower.mono.COPIES_FOR_A_PLACE",
     "passes.loops.promote.MOST_GIVEN_BACK",
+    "lang.primitives.blas.LEAST_WORK",
     "runtime.native.records.WIDEST",
     "runtime.native.sprawl.LONGEST",
 )
@@ -182,6 +183,8 @@ class Stages(NamedTuple):
             if "answer type" in error.message:  # A closure that shifts has left its `reset`.
                 return "another answer"
             raise Fault(f"{error.kind} error after {name.split('.')[0]}", error.message) from error
+        except CompilerBug as bug:
+            raise Fault(f"{name.split('.')[0]} or the next pass breaks the IR", str(bug)) from bug
         except Exception as failure:
             raise Fault(
                 re.sub(r"(: \w+):.*", r"\1", told := driver.explain(failure), flags=re.DOTALL), told
@@ -254,7 +257,7 @@ def draw(seed, native=True):
     program = generate(random, plain, kernel)
     every = random.randrange(10) == 0
     reparse = every and not extra and random.randrange(15) == 0
-    odds = {"passes": 1 / 20, "runtime": 1 / 4 if "backend" in extra else 0}
+    odds = {"passes": 1 / 20, "lang": "fast_math" in extra, "runtime": 1 / 4 if "backend" in extra else 0}
     lowered = tuple(name for name in THRESHOLDS if random.random() < odds[name.split(".")[0]])
     others = [InOCaml(random.random() < 0.5)] if plain else [Calculus()] * (random.randrange(4) == 0)
     return program, [Stages(ad, every=every, reparse=reparse, lowered=lowered, **extra), *others]

@@ -34,6 +34,14 @@ LIBRARY = (
     ("let twice f v = f (f v) in fst (twice (fun (a, b) -> (b, a * b)) (twice $ $, $))", FUNCTION, FLOAT, FLOAT),
     ("match $, $ with (a, b) when [a] < [b + 0.0173] -> a * b | (a, _) -> sin a", FLOAT, FLOAT),
 )
+# These have rules of their own, and may go to a BLAS. `m` is positive definite.
+MATRICES = (
+    "(solve m v).(0)",
+    "logdet m * v.(0)",
+    "(cholesky m).(1).(0) * v.(1)",
+    "(matmul m [|v; m.(1)|]).(0).(1)",
+    "(reverse_jacobian (fun v -> Array.map sin (matvec m v)) v).(1).(0)",
+)
 
 
 def generate(random, plain=False, kernel=False):
@@ -188,6 +196,9 @@ class Generator(Control, Arrays, Derivatives):
         if type_ != FLOAT:
             return self.build(type_, scope, size)
         text, *types = self.pick(*LIBRARY)
+        if not (self.plain or scope.in_series or scope.quiet) and self.chance(12):
+            text = "let a = sin $ and v = $ in let m = [|[|2.0 + a; 0.5 * a|]; [|0.5 * a; 3.0|]|] in "
+            text, types = text + self.pick(*MATRICES[: 4 + (scope.depth < self.deepest)]), (FLOAT, VECTOR)
         return code(FLOAT, text, *map(self.term, types, [scope] * 3, self.split(size, len(types))))
 
     def curried(self, type_, scope, size):

@@ -12,12 +12,12 @@ from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import FLOAT
 from nablam.passes import ad, cps, defun, models
 from nablam.passes.ad.activity import Activity
-from nablam.passes.ad.pullback import places
+from nablam.passes.ad.pullback import calls, layout, narrow, places
 from nablam.passes.ad.pullback.residuals import Role
 from nablam.passes.analysis import handlers
 from nablam.passes.loops import counted, promote
 from nablam.passes.lower import anf, captures
-from nablam.passes.optimise import fuse, lanes
+from nablam.passes.optimise import blas, fuse, lanes
 from nablam.passes.pure import oneref
 from nablam.passes.simplify import inline
 from tests.fuzz.__main__ import fault_of, keep
@@ -98,6 +98,33 @@ def run_dependent_turns_side_by_side(patch):
     patch.setattr(lanes._Marker, "mark", mark)
 
 
+def search_for_the_other_extremum(patch):
+    patch.setattr(narrow, "_BEATS", dict(zip(narrow._BEATS, "><", strict=True)))
+
+
+def take_a_difference_for_a_sum(patch):
+    adjoint_by = calls.Calls.adjoint_by
+
+    def unsigned(self, way):
+        return adjoint_by(self, way._replace(steps=[step for step in way.steps if step[0].operator != c.Prim("-.")]))
+
+    patch.setattr(calls.Calls, "adjoint_by", unsigned)
+
+
+def take_every_variant_for_linear(patch):
+    patch.setattr(layout, "is_linear", lambda *_: True)
+
+
+def swap_the_factors_for_the_blas(patch):
+    arguments = blas._Settler.arguments
+
+    def swapped(self, binding):
+        found = arguments(self, binding)
+        return [found[0], *found[:0:-1]] if binding.operator == c.Prim("_by_blas") else found
+
+    patch.setattr(blas._Settler, "arguments", swapped)
+
+
 def swap_captures(patch):
     make = defun._Defunctionalizer.make
 
@@ -146,6 +173,15 @@ PLANTED = [
         "(i - 1) +",
         "c",
     ),
+    (search_for_the_other_extremum, Stages("pullback"), "do min s", "ad"),
+    (take_a_difference_for_a_sum, Stages("pullback"), "- 0.5 * go", "ad"),
+    (take_every_variant_for_linear, Stages("pullback"), "(Node", "ad"),
+    (
+        swap_the_factors_for_the_blas,
+        Stages("pullback", fast_math=True, lowered=("lang.primitives.blas.LEAST_WORK",)),
+        "matmul m [|",
+        "blas",
+    ),
     (resume_twice, Stages("ref"), "shift", "cps"),
     (swap_captures, Stages("ref"), "", "defun"),
     (share_reads_of_refs, Stages("ref"), ":=", "simplify"),
@@ -162,7 +198,8 @@ PLANTED = [
 def test_a_planted_fault_is_caught(plant, check, word, blamed):
     if (plain := isinstance(check, InOCaml)) and not OCAML:
         pytest.skip("ocaml is not installed")
-    candidates = (program for seed in range(2000) if word in (program := generate(Random(seed), plain)).show())
+    programs = (generate(Random(seed), plain, kernel=seed % 2 == 1) for seed in range(4000))
+    candidates = (program for program in programs if word in program.show())
     with pytest.MonkeyPatch.context() as patch:
         plant(patch)
         tried, program, fault = next((n, p, f) for n, p in enumerate(candidates, 1) if (f := fault_of(check, p)))

@@ -95,6 +95,10 @@ class Values:
         return code(FLOAT, f"{self.pick(1, 1, -1) * self.random.randint(21, 139) / 100}")
 
     def condition(self, scope):
+        cells = [variable for variable, _ in scope.variables if variable.type.name in ("ref", "array", "box")]
+        if cells and self.chance(10):
+            one = self.pick(*cells)
+            return code(BOOL, "$ == $", one, self.pick(*[cell for cell in cells if cell.type == one.type]))
         if scope.ints and self.chance(50):
             return code(BOOL, f"{self.pick(*scope.ints)} {self.pick('= 1', '> 0', 'mod 2 = 0')}")
         return code(BOOL, f"$ {self.pick('<', '>', '>')} {self.pick(0.0137, 0.5713)}", self.term(FLOAT, scope, -1))
