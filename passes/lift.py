@@ -17,6 +17,7 @@ from attrs import evolve
 from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import components
+from nablam.lang.nouns import noun
 from nablam.lang.rewrite import Builder, Rewriter
 from nablam.lang.types import UNIT
 
@@ -49,6 +50,7 @@ class _Captures:
 
     def __init__(self, program: Program, most: float) -> None:
         self.depth: dict[Var, int] = {}  # How many local functions are around the binder.
+        self.temporaries: dict[Var, Binding] = {}
         self.level: dict[Function | None, int] = {None: 0}
         self.owner: dict[Function, Function | None] = {}
         self.needs: dict[Function, set[Var]] = {}
@@ -70,6 +72,8 @@ class _Captures:
         for binding in block.bindings:
             operator, self.depth[binding.target] = binding.operator, own
             used += binding.arguments
+            if not binding.target.name:
+                self.temporaries[binding.target] = binding
             if owner and isinstance(operator, (c.Call, c.Closure, c.Define)):
                 self.mentions[owner] += operator.functions if isinstance(operator, c.Define) else [operator.function]
             if isinstance(operator, c.Define):
@@ -122,6 +126,12 @@ class _Lifter(Rewriter):
     def function(self, function: Function, body: Block) -> Block:
         """One that is at the top level already, and has none inside it, stays as it is."""
         return self.block(body) if body in self.captures.defining else body
+
+    def fresh(self, variable: Var) -> Var:
+        """A temporary that becomes a parameter needs a name."""
+        made = self.captures.temporaries.get(variable)
+        self.atoms[variable] = new = Var(noun(made) if made else variable.name, variable.type)
+        return new
 
     def binding(self, binding: Binding) -> Atom:
         target = binding.target

@@ -189,13 +189,14 @@ PIPELINE = [
         wanted=lambda program, options: _uses(BARRIERS)(program, options) or has_tapes(program),
         about="Replaces the innermost derivative calls by ordinary code.",
     ),
-    # After `ad`, whose loops they are mostly for. With `trap_nan`, each operation must keep its turn.
+    # After `ad`, whose loops they are mostly for. With `trap_nan`, each operation must keep its turn, and with `pure`
+    # an array that `fuse` came to write would have to go into the store.
     Pass(
         "fuse",
         lambda program, options: fuse_loops(program, options.trace),
         needs=FINAL,
         absent=FINAL,
-        wanted=lambda _, options: not options.trap_nan,
+        wanted=lambda _, options: not (options.trap_nan or options.pure),
         optional=True,
         about="Makes one loop of a loop that fills an array and one that reads it.",
     ),

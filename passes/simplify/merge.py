@@ -5,14 +5,14 @@ that can fail at different places are not the same.
 """
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from attrs import evolve
 
 from nablam.lang import core as c
-from nablam.lang.core import Atom, Binding, Block, Function, Program
+from nablam.lang.core import Atom, Binding, Function, Program
 from nablam.lang.graphs import components, reaching
-from nablam.lang.rewrite import Rewriter
+from nablam.lang.rewrite import Retagger
 from nablam.lang.tracing import is_traced
 from nablam.lang.types import FLOAT, Type, Variant, substitute
 from nablam.passes.simplify.links import skip_idle_links
@@ -94,7 +94,7 @@ def _merge_constructors(program: Program, has_place: Callable[[Binding], bool]) 
             old = variants[name].constructors
             called = {tag: [old[other].name for other in twins if twins[other] == tag] for tag in staying}
             variants[name] = Variant(tuple([evolve(old[tag], name=_joint_name(called[tag])) for tag in staying]))
-    return evolve(_Retagger(tags).program(program), variants=variants) if tags else program
+    return evolve(Retagger(tags).program(program), variants=variants) if tags else program
 
 
 def _joint_name(names: Sequence[str]) -> str:
@@ -105,24 +105,6 @@ def _joint_name(names: Sequence[str]) -> str:
     ending = words[0][-1] if all(len(each) > 1 and each[-1] == words[0][-1] for each in words) else ""
     either = "Or".join("".join(each).removesuffix(ending) for each in words)
     return (either if len(words) == 2 and len(either) <= LONGEST_NAME else "Shared") + ending
-
-
-class _Retagger(Rewriter):
-    def __init__(self, tags: Mapping[str, Mapping[int, int]]) -> None:
-        super().__init__()
-        self.tags = tags
-
-    def binding(self, binding: Binding) -> Atom:
-        match binding.operator:
-            case c.Construct(tag) if tags := self.tags.get(binding.target.type.name):
-                binding = evolve(binding, operator=c.Construct(tags[tag]))
-            case c.Match(cases) if tags := self.tags.get(binding.arguments[0].type.name):
-                arms: dict[int | None, Block] = {}
-                for case, block in zip(cases, binding.blocks, strict=True):
-                    if case in tags or (case is None and len(arms) <= max(tags.values())):
-                        arms.setdefault(None if case is None else tags[case], block)
-                binding = evolve(binding, operator=c.Match(tuple(arms)), blocks=tuple(arms.values()))
-        return super().binding(binding)
 
 
 def _merge_types(program: Program) -> Program:

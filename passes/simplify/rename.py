@@ -17,10 +17,11 @@ def local_names(body: Block, arguments: Sequence[str]) -> dict[Var, str]:
     given = {parameter.name: word for parameter, word in zip(body.parameters, arguments, strict=True) if parameter.name}
     uses, names = Counter(c.uses(body)), {}
     for binding in c.walk(body):
-        words = [given.get(word, word) for word in binding.target.name.split("_")]
-        name = "_".join(words).replace("_value_value", "_value")
+        own = binding.target.name
+        is_part = isinstance(binding.operator, c.Field) or own.endswith("_value")  # A pattern will bind it anyway.
+        words = [given.get(word, word) or word * is_part for word in own.removeprefix("d_").split("_")]
+        name = "d_" * own.startswith("d_") + "_".join(words).replace("_value_value", "_value")
         few = uses[binding.target] <= (2 if binding.operator == c.Prim("Array.length") else 1)
-        is_part = isinstance(binding.operator, c.Field) or name.endswith("_value")  # A pattern will bind it anyway.
         needless = few and not (binding.blocks or is_part)
         names[binding.target] = "" if needless or not all(words) or len(name) > LONGEST_NAME else name
     return names

@@ -97,7 +97,9 @@ class Calls:
         arguments, inputs = w.arguments(binding), w.layout.entering(binding)
         if way:
             both = w.call(self.version(function, Version.BOTH), *arguments, self.adjoint_by(way))
-            result, *amounts = w.unpack(both, 1 + len(answer))
+            names = [f"d_{p.name}" for p in self.bodies[function].parameters for _ in w.layout.leaves(p)]
+            result = w.field(both, 0, w.layout.stem(binding.target) or f"{function.name}_out") if answer else both
+            amounts = [w.field(both, k, name) for k, name in enumerate(names, 1)]
             w.later(lambda: w.adjoints.give(inputs, amounts))
             return result
         if function in self.circles:
