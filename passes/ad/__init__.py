@@ -20,7 +20,7 @@ from nablam.lang.diagnostics import Error, Notice
 from nablam.lang.primitives import DERIVATIVES
 from nablam.passes.ad.activity import analyse, entries_of, isolate_boundaries
 from nablam.passes.ad.boundary import MODES, REVERSE, expand_calls
-from nablam.passes.ad.effects import Recomputation, recomputations
+from nablam.passes.ad.checkpoints.effects import Recomputation, recomputations
 from nablam.passes.ad.erase import erase_rules
 from nablam.passes.ad.inside import Verdict, copy_inside, survey
 from nablam.passes.ad.pullback.narrow import narrow_extrema

@@ -26,9 +26,9 @@ from nablam.lang.primitives import BARRIERS, CUSTOM, PRIMITIVES, RULES, Primitiv
 from nablam.lang.types import UNIT, tuple_of
 from nablam.passes.ad.activity import Activity, entries_of, inside_of
 from nablam.passes.ad.boundary import REVERSE, Boundary, Run
-from nablam.passes.ad.effects import Recomputation
+from nablam.passes.ad.checkpoints.effects import Recomputation
+from nablam.passes.ad.checkpoints.replay import refuse_cycles, snapshot
 from nablam.passes.ad.floats import FLOATS
-from nablam.passes.ad.replay import refuse_cycles, snapshot
 from nablam.passes.ad.sites import function_of
 from nablam.passes.analysis.flow import within
 

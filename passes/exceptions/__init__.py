@@ -7,7 +7,7 @@ is a match on that. All other code stays as it is, and a `raise` in it is a `fai
     try f 1 with Exit -> 0                becomes    match f 1 with Returned v -> v | Raised Exit -> 0 | …
 
 If an exception may also miss every handler, `Raised` has a second field: a function that fails at the `raise`.
-`analysis/handlers.py` finds the code, `outcomes.py` has the types, and `crossing.py` what leaves a primitive.
+`handlers.py` finds the code, `outcomes.py` has the types, and `crossing.py` what leaves a primitive.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,9 +24,9 @@ from nablam.lang.parse import syntax as s
 from nablam.lang.primitives import BARRIERS
 from nablam.lang.types import EXN, STRING, UNIT, Type, Variant, stem_of, uncurry
 from nablam.passes.analysis.flow import Shape, arrows
-from nablam.passes.analysis.handlers import Handlers
 from nablam.passes.analysis.naming import constructor_name
 from nablam.passes.exceptions import crossing
+from nablam.passes.exceptions.handlers import Handlers
 from nablam.passes.exceptions.outcomes import RAISED, Outcomes, Then
 from nablam.passes.exceptions.unused import without_unused_exceptions
 from nablam.passes.loops.recursion import loops_to_functions

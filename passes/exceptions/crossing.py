@@ -9,7 +9,7 @@ from nablam.lang.diagnostics import Notice
 from nablam.lang.primitives import CUSTOM, DERIVATIVES
 from nablam.lang.types import BOOL, EXN, FLOAT, INT, STRING, UNIT, Type, arrow, holding, uncurry
 from nablam.passes.analysis.flow import PARAMETER, RESULT, arrows
-from nablam.passes.analysis.handlers import Handlers
+from nablam.passes.exceptions.handlers import Handlers
 from nablam.passes.exceptions.outcomes import RAISED, Outcomes
 
 _SOME_SCALAR: dict[Type, c.Scalar] = {INT: 0, FLOAT: 0.0, BOOL: False, STRING: "", UNIT: None}

@@ -14,7 +14,7 @@ from nablam.passes import ad, cps, defun, models
 from nablam.passes.ad.activity import Activity
 from nablam.passes.ad.pullback import calls, layout, narrow, places
 from nablam.passes.ad.pullback.residuals import Role
-from nablam.passes.analysis import handlers
+from nablam.passes.exceptions import handlers
 from nablam.passes.loops import counted, promote
 from nablam.passes.lower import anf, captures
 from nablam.passes.optimise import blas, fuse, lanes

@@ -8,7 +8,7 @@ from nablam.lang.core import NOTHING, Atom, Const
 from nablam.lang.graphs import reachable
 from nablam.lang.rewrite import Build
 from nablam.lang.types import INT, NIL, Type, list_of, ref_of, tuple_of
-from nablam.passes.ad.effects import is_cell
+from nablam.passes.ad.checkpoints.effects import is_cell
 from nablam.passes.ad.floats import FloatWalker
 
 COUNTER = ref_of(INT)

@@ -6,6 +6,7 @@ It needs no analysis and removes every derivative call at once, also one that ca
 """
 
 from collections.abc import Hashable, Mapping
+from pathlib import Path
 
 from attrs import evolve
 
@@ -16,8 +17,8 @@ from nablam.lang.primitives import MARKERS, PRIMITIVES, RULES, Primitive
 from nablam.lang.rewrite import Rewriter
 from nablam.lang.types import FLOAT, INT, NIL, Type, array_of, arrow, list_of, ref_of, substitute
 from nablam.passes.ad.boundary import Boundary, Run
-from nablam.passes.ad.effects import Recomputation
-from nablam.passes.ad.replay import refuse_cycles, snapshot
+from nablam.passes.ad.checkpoints.effects import Recomputation
+from nablam.passes.ad.checkpoints.replay import refuse_cycles, snapshot
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
 from nablam.passes.lift import drop_below
@@ -26,7 +27,7 @@ from nablam.passes.lift import drop_below
 def tag_floats(program: Program, recomputed: Mapping[Binding, Recomputation], per_place: bool) -> Program:
     """Every derivative call must be expanded. Each checkpoint that cannot be `recomputed` becomes a plain call."""
     program = _RuleWriter(program, recomputed).finish(program)
-    strategy = Strategy(program.variants, "tower", "tower", per_place)
+    strategy = Strategy(program.variants, str(Path(__file__).with_name("tower.nab")), "tower", per_place)
     taylor = Taylor(program.variants, per_place) if "#variable" in c.primitives_in(*program.bodies) else None
     tagger = _Tagger(strategy, taylor)
     tagged = tagger.program(program)

@@ -5,6 +5,7 @@ sin x    becomes    for k = 1 to order do y.(k) <- chain cos x k; cos.(k) <- cha
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from pathlib import Path
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Const, Function, Var
@@ -20,7 +21,7 @@ SERIES = array_of(FLOAT)
 
 class Taylor(Strategy):
     def __init__(self, variants: Variants, per_place: bool = False) -> None:
-        super().__init__(variants, "taylor", "taylor", per_place)
+        super().__init__(variants, str(Path(__file__).with_name("taylor.nab")), "taylor", per_place)
 
     def chain_rule(self, row: Primitive, span: Span, context: Var, operands: Sequence[Var]) -> c.Block:
         def items(x: Atom) -> Atom:

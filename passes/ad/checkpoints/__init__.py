@@ -1,0 +1,1 @@
+"""Checkpoints: which may run their function again, and how."""
