@@ -44,6 +44,10 @@ class _RuleWriter(Boundary):
     def __init__(self, program: Program, recomputed: Mapping[Binding, Recomputation]) -> None:
         super().__init__(program)
         self.recomputed = recomputed
+        # Only forward mode transposes a `custom_vjp`, and the test that it is linear is long.
+        self.tested = set(messages.NOT_LINEAR) - (
+            set() if c.applications(["#perturb"], *program.bodies) else {"custom_vjp"}
+        )
 
     def binding(self, binding: Binding) -> Atom:
         if binding.operator == c.Prim("_by_blas"):  # It has no derivative, so the library's loops do the work.
@@ -58,7 +62,7 @@ class _RuleWriter(Boundary):
 
     def checker(self, rule: Binding) -> Atom:
         def check(run: Run) -> Atom:
-            return self.check_linear(name, run, x, y, *arrays) if name in messages.NOT_LINEAR else c.NOTHING
+            return self.check_linear(name, run, x, y, *arrays) if name in self.tested else c.NOTHING
 
         assert isinstance(rule.operator, c.Prim)
         arrays = [Var(name, array_of(FLOAT)) for name in ("value", "change", "given")]
