@@ -49,6 +49,7 @@ class _Chain:
     def places(self, failed: Span, pending: Sequence[Binding]) -> Iterator[tuple[Span, int]]:
         """Each call with how often it was made in a row."""
         yield from ((span, 1) for span in failed.calls)
+        inner = (failed, *failed.calls)
         for _, same in groupby(self.calls(failed, pending), lambda made: made[0].span):
             call, times = max(same, key=itemgetter(1))
             owner = self.owners.get(call)
@@ -57,6 +58,9 @@ class _Chain:
             spans = (
                 call.span.calls if is_added and not (owner and owner.from_library) else (call.span, *call.span.calls)
             )
+            # The steps of a tape call each other, all at the place of the operation that they reverse.
+            repeats = len(spans) > 1 and [span[:3] for span in spans] == [span[:3] for span in inner[-len(spans) :]]
+            inner, spans = spans, () if repeats and times == 1 else spans
             yield from ((span, 1 if owner and owner.from_library else times) for span in spans)
 
     def calls(self, failed: Span, pending: Sequence[Binding]) -> Iterator[tuple[Binding, int]]:

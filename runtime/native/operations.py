@@ -79,7 +79,7 @@ class Operations(Writer):
         elif not target.name and (
             isinstance(operator, c.Field) or (plain and once_here and value.size <= _LARGEST_EXPRESSION)
         ):
-            self.codes[target] = value
+            self.fold(target, value)
         else:
             stem = row.noun or row.name if row else "array" if isinstance(operator, c.MakeArray) else ""
             self.line(f"{self.declare(target, stem)} = {value.text};")

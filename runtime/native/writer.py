@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Const, Function, Program, Var
-from nablam.lang.diagnostics import NOWHERE
+from nablam.lang.diagnostics import NOWHERE, Span
 from nablam.lang.names import Names
 from nablam.lang.show.layout import Line
 from nablam.lang.types import INT, UNIT, Type
@@ -89,10 +89,18 @@ class Writer:
         self.places: list[Binding] = []
         self.lines: list[Line] = []
         self.depth, self.span = 0, NOWHERE
+        self._folded: dict[Atom, list[Span]] = {}  # The places of the operations in an expression that has no line.
+        self._mentioned: list[Span] = []  # Those that go into the next line.
 
     def line(self, text: str) -> None:
         indent = "    " * min(self.depth, _DEEPEST_INDENT)
-        self.lines.append(Line(indent + text, () if self.span is NOWHERE or not text else (self.span,)))
+        spans = [span for span in (self.span, *self._mentioned) if text and span is not NOWHERE]
+        self.lines.append(Line(indent + text, tuple(spans)))
+        self._mentioned = []
+
+    def fold(self, variable: Var, value: Code) -> None:
+        """The expression stands for the variable wherever that is used."""
+        self.codes[variable], self._folded[variable], self._mentioned = value, [self.span, *self._mentioned], []
 
     @contextmanager
     def braces(self, opening: str, closing: str = "}") -> Iterator[None]:
@@ -108,6 +116,7 @@ class Writer:
         """Among constants alone C would compute with 32 bits, unless they are `wide`."""
         if isinstance(atom, Const):
             return Code(_literal(atom.value) + "L" * (wide and atom.type == INT), _is_negative(atom.value))
+        self._mentioned += self._folded.get(atom, ())
         return Code("0") if atom.type == UNIT else self.codes[atom]
 
     def text(self, atom: Atom) -> str:

@@ -45,9 +45,8 @@ class _RuleWriter(Boundary):
         super().__init__(program)
         self.recomputed = recomputed
         # Only forward mode transposes a `custom_vjp`, and the test that it is linear is long.
-        self.tested = set(messages.NOT_LINEAR) - (
-            set() if c.applications(["#perturb"], *program.bodies) else {"custom_vjp"}
-        )
+        has_forward = "#perturb" in c.primitives_in(*program.bodies)
+        self.tested = [name for name in messages.NOT_LINEAR if has_forward or name != "custom_vjp"]
 
     def binding(self, binding: Binding) -> Atom:
         if binding.operator == c.Prim("_by_blas"):  # It has no derivative, so the library's loops do the work.

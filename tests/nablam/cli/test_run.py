@@ -42,7 +42,7 @@ def test_an_error_has_the_calls_that_led_there_and_counts_those_that_repeat(comm
     assert calls(command("a.nab", "--until", stage).err) == [("2", ""), ("3", ""), ("4", "500 times"), ("5", "")]
 
 
-@pytest.mark.parametrize("strategy", ["pullback", "cps"])
+@pytest.mark.parametrize("strategy", ["pullback", "cps", "ref", "tower"])
 def test_an_error_in_a_backward_pass_has_each_call_once(command, strategy):
     Path("a.nab").write_text("""let odd = custom_vjp (fun x -> x) (fun _ _ g -> if g > 0.0 then failwith "no" else g)
         let helper x = 2.0 * odd x

@@ -241,7 +241,7 @@ def test_c_is_linked_to_the_source_and_not_compared(helpers):
     page.locator("#source .line").nth(1).click()
     assert any("3.0 * " in line for line in side(page, 2, ".lit"))
     page.locator("#new .line", has_text="n + n").click()
-    assert 6 in lit_source(page)
+    assert {3, 6} <= set(lit_source(page))
     page.set_viewport_size({"width": 1100, "height": 400})
     page.locator("#source .line").nth(1).click()
     for pane in PANES.values():
