@@ -155,7 +155,7 @@ def _resize(g: Graph, node: Node) -> Value:
     for axis, (n, m, scale) in enumerate(zip(x.shape, node.shape, scales, strict=True)):
         centred = (np.arange(m) + 0.5) / scale - 0.5
         rules = {"half_pixel": centred, "pytorch_half_pixel": centred * (m > 1), "asymmetric": np.arange(m) / scale}
-        rules["align_corners"] = np.arange(m) * (n - 1) / max(n * scale - 1, 1)
+        rules["align_corners"] = np.arange(m) * (n - 1) / max(m - 1, 1)
         require(rule in rules, f"coordinate_transformation_mode = {rule} is not supported")
         at = np.clip(rules[rule], 0, n - 1)
         ways = {b"floor": np.floor(at), b"ceil": np.ceil(at), b"round_prefer_ceil": np.floor(at + 0.5)}

@@ -346,6 +346,8 @@ def test_what_pytorch_exports_runs_and_has_its_gradient(tmp_path, name, dynamo):
     np.testing.assert_allclose(y, expected.detach(), atol=1e-5)
     parameters = dict(network.named_parameters())
     fused = {"0.weight", "0.bias"} if name in ("cnn", "dense") else set()  # With the normalisation that follows.
+    if dynamo and name in ("rnn", "lstm_cell"):  # What the zero state adds to the first step is a weight of its own.
+        fused = {key for key in parameters if "bias_hh" in key}
     if not fused:  # An exporter may rename and rearrange them.
         ours, theirs = slopes.values(), [parameter.grad for parameter in parameters.values()]
         np.testing.assert_allclose(*[np.sort(np.hstack([*map(np.ravel, each)])) for each in (ours, theirs)], atol=1e-4)
