@@ -26,6 +26,7 @@ GCC_FLAGS = (
     *("-O2", "-fvect-cost-model=dynamic", "--param=vect-epilogues-nomask=0"),
     *("-fno-thread-jumps", "-fno-schedule-insns2", "-fno-gcse"),
     "--param=max-inline-insns-single=200",  # As with -O3, so that a small recursive function takes in its own calls.
+    "-fno-tree-loop-if-convert",  # In vectors, gcc 12.2 mixes up the halves of a pair that is summed under an `if`.
 )
 # With wider moves, gcc 12.2 stores the constants {1, 1, 0, 0} as {1, 1, 1, 1}.
 GCC_12_FLAGS = ("-mmove-max=128", "-mstore-max=128")

@@ -73,6 +73,15 @@ def test_constants_are_stored_as_written(build):
     assert built.native(3).output.split() == ["1.0", "1.0", "0.0", "0.0"]
 
 
+def test_pairs_are_summed_under_a_condition_as_written(build):
+    """gcc 12.2 has faults here, on processors with AVX2."""
+    text = """let a = Array.init (number 1) (fun i -> (float i + 0.5, 1.0)) ;; print a.(0) ;;
+        let s = ref (0.0, 0.0) ;;
+        for i = 0 to number 1 - 1 do if i <> 1 then s := (fst !s + fst a.(i), snd !s + snd a.(i)) done ;;
+        print (fst !s); print (snd !s)"""
+    assert build(NUMBERS + text).native(4).output.split()[2:] == ["6.5", "3.0"]
+
+
 LOOPS = f"""{NUMBERS}
 let first = number 2 and last = number 3 and k = number 4
 let a = Array.init 6 (fun i -> i) and m = Array.init 3 (fun i -> Array.make (6 - i) i)
