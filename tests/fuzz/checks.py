@@ -248,18 +248,19 @@ class InOCaml(NamedTuple):
 def draw(seed, native=True):
     """A program and its checks. Compiling is dear, so it gets one strategy, and now and then something more."""
     random = Random(seed)
-    plain, kernel = random.randrange(8) == 0, random.random() < 0.5
+    kernel = random.randrange(8) > 0  # One is much cheaper, so the two kinds get about the same time.
+    plain = random.randrange(32 if kernel else 6) == 0
     ad = "auto" if kernel else random.choice([*STRATEGIES, "auto", "auto", "auto"])
     in_c = [{"backend": C}, {"backend": C, "fast_math": True}] if native else [{}] * 2
-    extra = random.choice([{}] * 23 + [{"pure": True}] + in_c * 3).copy()
+    extra = random.choice([{}] * 23 + [{"pure": not kernel}] + in_c * 3).copy()
     if "backend" in extra and random.random() < 0.5:
         extra["eager_lanes"] = True
     program = generate(random, plain, kernel)
-    every = random.randrange(10) == 0
-    reparse = every and not extra and random.randrange(15) == 0
+    every = random.randrange(50 if kernel else 10) == 0
+    reparse = every and not extra and random.randrange(10) == 0
     odds = {"passes": 1 / 20, "lang": "fast_math" in extra, "runtime": 1 / 4 if "backend" in extra else 0}
     lowered = tuple(name for name in THRESHOLDS if random.random() < odds[name.split(".")[0]])
-    others = [InOCaml(random.random() < 0.5)] if plain else [Calculus()] * (random.randrange(4) == 0)
+    others = [InOCaml(random.random() < 0.5)] if plain else [Calculus()] * (random.randrange(16 if kernel else 3) == 0)
     return program, [Stages(ad, every=every, reparse=reparse, lowered=lowered, **extra), *others]
 
 

@@ -9,7 +9,7 @@ from tests.fuzz.checks import EAGER_LANES, THRESHOLDS, Stages, Unfit, draw
 from tests.fuzz.programs import programs
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_seeded_program(seed):
     program, checks = draw(seed, native=False)
     for check in checks:
