@@ -56,13 +56,13 @@ def test_by_default(name):
     holds(TEXTS[name], run(TEXTS[name]))
 
 
-@share(COMPILING, quick=COMPILING - SLOW - named("scale/long_", "scale/tail_calls"))
+@share(COMPILING, quick=COMPILING - LONG | named("scale/large_capture"))
 def test_by_the_reference_semantics(name):
     holds(TEXTS[name], run(TEXTS[name], until="mono"))
 
 
 # This differs from the default only where that would take `tower`, as it may for a custom rule.
-@share(STATIC, quick=marked("custom_vjp|custom_jvp") - LONG)
+@share(STATIC, quick=named("rules/custom_edges", "rules/custom_second", "rules/custom_forward", "errors/"))
 def test_by_pullback(name):
     holds(TEXTS[name], run(TEXTS[name], ad="pullback"))
 
@@ -82,7 +82,7 @@ def test_by_cps(name):
 
 @share(
     DIFFERENTIATING - SLOW,
-    quick=HARD | named("derivatives/stale", "rules/custom_second", "rules/taylor_nested", "rules/checkpoint_in"),
+    quick=HARD - named("errors/custom", "pullbacks/kept") | named("derivatives/stale", "rules/taylor_nested"),
 )
 def test_by_tower(name):
     holds(TEXTS[name], run(TEXTS[name], ad="tower"))
@@ -97,11 +97,12 @@ def test_without_refs(name):
     COMPILING - LONG - marked("error: derivative"),
     quick=named(
         *["language/patterns", "language/precedence", "language/printing", "language/shadowing", "language/syntax"],
-        *["language/unicode", "closures/four", "closures/knot", "closures/name_capture", "closures/unreached"],
-        *["control/generators", "control/shift_under_grad", "derivatives/captured_buffer", "derivatives/mixed"],
+        *["language/unicode", "closures/knot", "closures/name_capture", "closures/unreached"],
+        *["control/generators", "control/shift_under_grad", "derivatives/captured_buffer"],
         *["derivatives/perturbation", "rules/custom_rule_replaces", "errors/failed_match", "errors/index_under_grad"],
         *["gradbench/llsq", "examples/closure"],
-    ),
+    )
+    - named("examples/closure_network", "language/shadowing_library"),
 )
 def test_every_dump_is_the_same_program(name):
     found = steps(TEXTS[name])
