@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from nablam.frontends.onnx.graph import Graph, Node, Operator, Value, constant, require, scalar
+from nablam.frontends.onnx.graph import Array, Graph, Node, Operator, Value, constant, require, scalar
 from nablam.frontends.terms import call, literal
 from nablam.lang.parse import syntax as s
 
@@ -132,11 +132,11 @@ def _pad(g: Graph, node: Node) -> Value:
         for half in (pads, pads[len(axes) :])
     ]
     if mode == "constant":
-        fill = np.ravel(node.static(2, "value", 0)).astype({"f": float, "i": int, "b": bool}[node.kinds[0]])
+        fill: Array = np.ravel(node.static(2, "value", 0)).astype({"f": float, "i": int, "b": bool}[node.kinds[0]])
         return g.padded(x, before, after, scalar(fill[0]))
     require(mode in ("reflect", "edge", "wrap") and min(pads) >= 0, f"mode = {mode} is not supported with these pads")
     for axis, widths in enumerate(zip(before, after, strict=True)):
-        x = g.gathered(x, axis, constant(np.pad(np.arange(x.shape[axis]), widths, mode))) if any(widths) else x  # type: ignore[call-overload]
+        x = g.gathered(x, axis, constant(np.pad(np.arange(x.shape[axis]), widths, mode))) if any(widths) else x
     return x
 
 

@@ -49,7 +49,7 @@ def stored(w: Writer, code: Code) -> Code:
         return w.run("Tensor.store", kind, delayed(w, code))
     if not (line := _line(w, code)):
         return w.run("Tensor.flat", kind, call("Tensor.store", delayed(w, code)))
-    return w.let(s.Comprehension(line.index, line.length, line.item), kind)
+    return w.let(s.Comprehension(line.turn, line.length, line.item), kind)
 
 
 def kept(w: Writer, code: Code) -> Code:
@@ -60,7 +60,7 @@ def kept(w: Writer, code: Code) -> Code:
 
 
 class _Line(NamedTuple):
-    index: s.Name
+    turn: s.Name
     length: s.Term
     item: s.Term
 
@@ -254,7 +254,7 @@ def reduced(w: Writer, code: Code, axis: Code, keepdims: Code, reducer: s.Term) 
         return code
     code = code if axis.value is None and not keep else exact(w, code)
     if line := _line(w, code):
-        code = w.let(call(reducer, line.length, fun([line.index], line.item)), kind.item)
+        code = w.let(call(reducer, line.length, fun([line.turn], line.item)), kind.item)
     elif len(chosen) == kind.rank:
         code = w.run("Tensor.reduce", kind.item, reducer, reducer, delayed(w, code))
     else:

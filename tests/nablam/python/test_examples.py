@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 from support import ROOT
 
 import nablam
@@ -60,6 +61,18 @@ def test_the_moment_of_an_event_has_its_derivative():
     s = 1 - landing
     _, slopes = nablam.vjp(heights)(np.array([2.0, 0.0, e]), np.ones(1), np.ones(1))
     assert slopes[[0, 2]] == pytest.approx([(e * (s - landing) + s) / landing, g * landing * s], rel=1e-6)
+
+
+@pytest.mark.slow
+def test_a_stiff_solver_takes_the_jacobian_by_the_state():
+    def flow(t, y):
+        return np.array([-1000 * (y[0] - np.cos(t)), y[0] - y[1]])
+
+    ours, exact = [
+        solve_ivp(flow, (0, 10), [0.0, 1.0], "Radau", jac=jac)
+        for jac in (nablam.jacobian(flow, argnums=1), lambda t, y: [[-1000, 0], [1, -1]])
+    ]
+    assert ours.nfev == exact.nfev and ours.y == pytest.approx(exact.y)
 
 
 def test_the_tool_speaks_the_protocol():
