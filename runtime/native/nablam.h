@@ -32,9 +32,9 @@ typedef struct { int size, is_array, count; const int *pointers; } Shape;
 extern const Shape shapes[];
 
 /* Small objects of one size. The header of a free one links it to the next. `patience` counts down the frees until
-   a page that was full is worth using again, and then until it is empty. `onward` leads to the page that is likely to
-   be used after it. */
-typedef struct Page { Header *free; Int patience, size, is_listed, onward; struct Page *next, *previous; } Page;
+   a page that was full is worth using again, and then until it is empty. The last bytes are still `unused`, and `onward`
+   leads to the page that is likely to be used after this one. */
+typedef struct Page { Header *free; Int patience, unused, onward, size, is_listed; struct Page *next, *previous; } Page;
 
 /* All the state of one run. Python mirrors the fields down to `calls`. */
 typedef struct {
@@ -132,11 +132,13 @@ INLINE void release(Run *run, void *value) {
 INLINE Bool is_pooled(Int size) { return POOLING && size <= LARGEST_POOLED; }
 
 INLINE void *new_object(Run *run, Place at, Int size) {
-    if (RARELY(!is_pooled(size) || !run->pages[size / 8]->free)) return allocate(run, at, size);
-    Header *object = run->pages[size / 8]->free;
-    run->pages[size / 8]->free = (Header *)*object;
-    __builtin_prefetch((char *)object + run->pages[size / 8]->onward, 1);
-    return object;
+    if (RARELY(!is_pooled(size))) return allocate(run, at, size);
+    Page *page = run->pages[size / 8];
+    Header *object = page->free;
+    if (object) return page->free = (Header *)*object, object;
+    if (RARELY(page->unused < size)) return allocate(run, at, size);
+    object = (Header *)((char *)page + PAGE - page->unused), page->unused -= size;
+    return __builtin_prefetch((char *)object + page->onward, 1), object;
 }
 
 /* The object alone, and not what it holds. */

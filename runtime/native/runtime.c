@@ -261,10 +261,8 @@ static Page *new_page(Coroutine *self, Int size) {
         }
         page = (Page *)self->arena, self->arena += PAGE;
     }
-    *page = (Page){(Header *)(page + 1), .size = size, .onward = (self->empty ? (char *)self->empty : self->arena) - (char *)page};
-    Header *object = page->free;
-    for (Int rest = capacity(page); rest > 1; rest--) object = (Header *)(*object = (Header)object + size);
-    return *object = 0, page;
+    char *next = self->empty ? (char *)self->empty : self->arena;
+    return *page = (Page){.unused = PAGE - sizeof(Page), .onward = next - (char *)page, .size = size}, page;
 }
 
 /* `size` is a whole number of words. Null if there is no memory. */
@@ -272,7 +270,7 @@ static void *try_allocate(Run *run, Int size) {
     Coroutine *self = (Coroutine *)run;
     if (!is_pooled(size)) return new_block(self, size);
     Page *full = run->pages[size / 8], *page = self->roomy[size / 8];
-    if (!full->free) {
+    if (!full->free && full->unused < size) {
         if (page) unlist(self, page);
         else if (!(page = new_page(self, size))) return NULL;
         if (full != &self->none) full->is_listed = false, full->patience = capacity(full) / 4;
