@@ -254,12 +254,7 @@ class _Emitter(Operations):
         assert isinstance(binding.operator, c.Match)
         (subject,), tags, shapes = binding.arguments, binding.operator.tags, self.layout.shapes
         value, closing = self.text(subject), "}" if into == "return" else f"}} {leave or 'break;'}"
-        boxed = [tag for tag, fields in enumerate(self.layout.constructors(subject.type)) if fields]
-        # With one constructor that has fields, as in a list, the tag needs no load.
-        tag_text = f"SOLE_TAG({value}, {shapes[subject.type, boxed[0]]})" if len(boxed) == 1 else f"tag({value})"
-        if len(boxed) == 1 and len(self.layout.constructors(subject.type)) == 2:
-            tag_text = f"is_constant({value}) ? {shapes[subject.type, 1 - boxed[0]]} : {shapes[subject.type, boxed[0]]}"
-        with self.braces(f"switch ({tag_text})"):
+        with self.braces(f"switch ({self.tag_of(value, subject.type)})"):
             for tag, case in zip(tags, binding.blocks, strict=True):
                 label = "default:" if tag is None else f"case {shapes[subject.type, tag]}:"
                 if case is deep:
@@ -270,6 +265,18 @@ class _Emitter(Operations):
             if None not in tags:
                 self.line("default: __builtin_unreachable();")
         return self.fields(subject, tags[binding.blocks.index(deep)], deep, dying) if deep else dying
+
+    def tag_of(self, value: str, type_: Type) -> str:
+        """With one constructor that has fields, as in a list, the tag needs no load."""
+        shapes = [(self.layout.shapes[type_, tag], fields) for tag, fields in enumerate(self.layout.constructors(type_))]
+        match [shape for shape, fields in shapes if fields], [shape for shape, fields in shapes if not fields]:
+            case [boxed], [constant]:
+                return f"is_constant({value}) ? {constant} : {boxed}"
+            case [boxed], _:
+                return f"SOLE_TAG({value}, {boxed})"
+            case _, []:
+                return f"object_tag({value})"
+        return f"tag({value})"
 
     def fields(self, subject: c.Atom, tag: int | None, case: Block, dying: Owners) -> Owners:
         """Name the fields of a case, and give the counts that it must give up."""

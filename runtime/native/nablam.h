@@ -116,12 +116,12 @@ INLINE Int array_size(int shape, Int length) {
 #define AS(constructor, value) ((struct constructor *)(value))
 
 INLINE Bool is_constant(const void *value) { return (Int)value & 1; }
-/* A tree is mostly walked in the order in which it was made, but not so evenly that the processor sees it. */
-INLINE void look_ahead(const void *object) { __builtin_prefetch((const char *)object + 2048); }
+/* A tree is mostly walked in the order in which it was made, but not so evenly that the processor sees it. Pages
+   of different sizes lie mixed, so only a distance of whole pages reaches every line. */
+INLINE void look_ahead(const void *object) { __builtin_prefetch((const char *)object + 2 * PAGE); }
 
-INLINE int tag(Variant *value) {
-    return is_constant(value) ? (Int)value >> 1 : (look_ahead(value), *(Header *)value % ONE);
-}
+INLINE int object_tag(Variant *value) { return look_ahead(value), *(Header *)value % ONE; }
+INLINE int tag(Variant *value) { return is_constant(value) ? (Int)value >> 1 : object_tag(value); }
 
 INLINE void retain(void *value) { if (!is_constant(value)) *(Header *)value += ONE; }
 

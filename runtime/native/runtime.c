@@ -319,7 +319,7 @@ void destroy(Run *run, Header *object) {
         const Shape *shape = &shapes[*object % ONE];
         dead = (Header *)(*object / ONE);
         Int size = shape->size;
-        look_ahead(object);
+        __builtin_prefetch((char *)object - 2 * PAGE, 1);  /* What an object holds is older. */
         if (shape->is_array) {
             Int length = ((Array *)object)->length;
             Header **item = (Header **)((Array *)object)->items;
