@@ -95,6 +95,7 @@ class _Fuser:
             if untouched and turns & sizes.count(earlier.arguments[0]):
                 fresh[earlier.target] = earlier.arguments[1]
             others |= slotted & self.mentions(earlier)
+        self.fusions += any(purpose(b) == "adjoint" and b.arguments[0] in fresh for b in turn.bindings)
         return evolve(loop, blocks=(slots.filling(slots.forwarded(turn, self.facts, fresh), fresh),))
 
     def fuse(self, done: list[Binding], place: int) -> int | None:

@@ -268,7 +268,9 @@ class _Emitter(Operations):
 
     def tag_of(self, value: str, type_: Type) -> str:
         """With one constructor that has fields, as in a list, the tag needs no load."""
-        shapes = [(self.layout.shapes[type_, tag], fields) for tag, fields in enumerate(self.layout.constructors(type_))]
+        shapes = [
+            (self.layout.shapes[type_, tag], fields) for tag, fields in enumerate(self.layout.constructors(type_))
+        ]
         match [shape for shape, fields in shapes if fields], [shape for shape, fields in shapes if not fields]:
             case [boxed], [constant]:
                 return f"is_constant({value}) ? {constant} : {boxed}"

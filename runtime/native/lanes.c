@@ -20,6 +20,12 @@ Region next_chunk(Run *run, Place at, Chunk *chunk, Int vectors, Bool may_leave)
     return (Region){top, top + (*link)->vectors, *link};
 }
 
+#define OVER(n) {{[0 ... LANES - 1] = 1.0 / n}}
+const Constant exp_series[] = {
+    OVER(2), OVER(6), OVER(24), OVER(120), OVER(720), OVER(5040), OVER(40320), OVER(362880), OVER(3628800), OVER(39916800),
+    OVER(479001600), OVER(6227020800),
+};
+
 #define UNROLLED _Pragma("GCC unroll 8") for
 
 /* A square of words, from LANES rows of it, turned over. */

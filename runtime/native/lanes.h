@@ -25,8 +25,7 @@ typedef unsigned long Naturals __attribute__((vector_size(8 * LANES)));
 #define OUTSIDE(index, length) ((Ints)((Naturals)(index) >= (Naturals)(length)))
 
 /* In a *wide* loop a value is an array of vectors, its parts. They do not wait for each other, and they share the
-   work on what is the same in all lanes. ALL repeats a statement for each `part`, and EACH does so in a loop, which is
-   slower to run and quicker to build. */
+   work on what is the same in all lanes. ALL repeats a statement for each `part`, and EACH does so in a loop. */
 #define PART(number, ...) { enum { part = number }; __VA_ARGS__; }
 #if LANES == 8
 #define PARTS 2
@@ -246,15 +245,17 @@ VECTOR_FORM(expm1) VECTOR_FORM(log) VECTOR_FORM(log1p) VECTOR_FORM(cosh) VECTOR_
    slope. eˣ times 2 to the `shift` is (1 + rest) * scale, where the scale is a power of 2 that must be a normal float. */
 typedef struct { Floats rest, scale; } Exponential;
 
+/* Taylor's series of (eʳ - 1 - r) / r², for |r| < 0.35. Whole vectors, out of the compiler's sight, cost no instruction. */
+typedef union { double lanes[LANES]; Floats whole; } Constant;
+extern const Constant exp_series[12] __attribute__((visibility("hidden")));
+INLINE Floats two_terms(Floats r, int k) { return fused(r, exp_series[k + 1].whole, exp_series[k].whole); }
+
 INLINE Exponential exponential(Floats x, int shift) {
     const Floats whole = FLOATS(0x1.8p52 + 1023 + shift);  /* Adding it rounds, and leaves an exponent in the low bits. */
     Floats power = fused(x, FLOATS(1.4426950408889634), whole), k = power - whole;
     Floats r = fused(k, FLOATS(-1.9082149292705877e-10), fused(k, FLOATS(-0.6931471803691238), x)), square = r * r;
-    /* Taylor's series of (eʳ - 1 - r) / r², for |r| < 0.35. */
-#define TWO_TERMS(factorial, next) fused(r, FLOATS(1.0 / factorial / next), FLOATS(1.0 / factorial))
-    Floats fourth = square * square, low = fused(square, TWO_TERMS(24, 5), TWO_TERMS(2, 3));
-    Floats middle = fused(square, TWO_TERMS(40320, 9), TWO_TERMS(720, 7));
-    Floats high = fused(square, TWO_TERMS(479001600, 13), TWO_TERMS(3628800, 11));
+    Floats fourth = square * square, low = fused(square, two_terms(r, 2), two_terms(r, 0));
+    Floats middle = fused(square, two_terms(r, 6), two_terms(r, 4)), high = fused(square, two_terms(r, 10), two_terms(r, 8));
     Floats rest = fused(square, fused(fourth, fused(fourth, high, middle), low), r);
     return (Exponential){rest, (Floats)((Naturals)power << 52)};
 }

@@ -46,7 +46,7 @@ def times(costs: Costs, systems: Sequence[str]) -> str:
 
 def resources(costs: Costs, systems: Sequence[str]) -> str:
     held = [system for system in systems if not system.endswith("fast")]
-    compiled = [system for system in systems if system.startswith(("Nablam", "JAX"))]
+    compiled = [system for system in systems if system in ("Nablam", "JAX")]
     rows = [["", *[f"{s}, MiB" for s in held], *[f"{s}, s to compile" for s in compiled]]]
     rows += [[t, *cells(own, held, "mebibytes"), *cells(own, compiled, "compiling")] for t, own in costs.items()]
     return markdown(rows)

@@ -1,6 +1,7 @@
 """The turns of a marked loop as vector code."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from nablam.lang import core as c
 from nablam.lang.core import Atom, Binding, Block, Var
@@ -194,79 +195,76 @@ class _Emitter(Values):
     def loop(self, binding: Binding) -> None:
         (turn,), target, operator = binding.blocks, binding.target, binding.operator
         index, *states = turn.parameters
-        ends, array, step = [*map(self.one, binding.arguments[:2])], None, 1
+        ends, array, finals = [*map(self.one, binding.arguments[:2])], None, list[Word]()
         if isinstance(operator, c.Loop):
             initial = [word for argument in binding.arguments[2:] for word in self.of(argument)]
-            kinds, step = self.plan.of(target), operator.step
-            finals = (
-                self.define(target, [word.as_kind(kind) for word, kind in zip(initial, kinds, strict=True)])
-                if states
-                else []
-            )
-            first, last = ends[0].text, ends[1].text
-            if ends[0].kind is VARYING:
-                self.leave_if(
-                    f"OUTSIDE({ends[0].vector} + 1, INTS(1L << 62)) | OUTSIDE({ends[1].vector} + 1, INTS(1L << 62))",
-                    varying=True,
-                )
-                first, last = "0", self.agreed("distance", Word(f"({ends[1].vector} - {first})", VARYING, INT)).text
-            else:
-                last = self.agreed("last", ends[1]).text
+            if states:
+                kinds = self.plan.of(target)
+                finals = self.define(target, [word.as_kind(kind) for word, kind in zip(initial, kinds, strict=True)])
+            first, last = self.common_ends(*ends)
         else:
             size = self.agreed("size", ends[0]).text
             array, first, last = self.new_array(binding, size), "0", f"{size} - 1"
-        makes = any(allocates(inner.operator) for inner in c.walk(turn)) and not self.plan.keeps_arrays(binding)
-        columns, start = self.plan.columns.get(binding, ()), self.fresh("start")
-        if columns:
-            self.line(f"Region {(outside := self.fresh('outside'))} = region;")
-            self.line(f"Int {start} = {first};")
-            self.wait(columns)
-        mark = self.fresh("mark") if makes else ""
-        if mark:
-            self.line(f"Region {mark} = region;")
-        flags = self.kept_factors(turn)
-        # An innermost loop has a copy for the usual case, in which all lanes count and no product needs its guard.
-        if copies := bool(flags) and self.wide and not any(inner.blocks for inner in turn.bindings):
-            self.line(f"HOIST(MOSTLY({' && '.join(dict.fromkeys(['full', *flags.values()]))}),")
-            flags, self.full = dict.fromkeys(flags, "hoisted"), "hoisted"
-        self.plain |= flags
         self.products |= self.fusable(turn)
-        with self.writer.names.scope():
-            i = Word(self.fresh(index.name or "i"), SAME, INT)
-            with self.writer.braces(
-                f"FOR_{'UP' if step > 0 else 'DOWN'}({i.text}, {first}, {last})", "}" + ")" * copies
-            ):
-                self.words[index] = [i]
-                if self.plan.of(index) == [VARYING]:
-                    self.define(index, [f"{ends[0].vector} + {i.text}"])
-                for k, state in enumerate(states):
-                    self.define(
-                        state, [word.text for word in (finals[part(target.type, k)] if len(states) > 1 else finals)]
-                    )
-                pending = {store: self.waiting[store] for store in columns}
-                for store, terms in pending.items():
-                    self.waiting[store] = f"{terms}[{self.scaled(f'({i.text} - {start})')}{' + part' * self.wide}]"
-                result = self.block(self.plan.sums_first(turn))
-                if array:
-                    self.write(array, i, result, masked=False)
-                elif states:
-                    self.assign(finals, result)
-                if mark:
-                    self.line(f"region = {mark};")
-                if columns:
-                    with self.writer.braces(f"if (RARELY({i.text} - {start} == PENDING - 1))"):
-                        self.add_columns(pending, start, "PENDING")
-                        self.line(f"{start} += PENDING;")
+        i = Word(self.fresh(index.name or "i"), SAME, INT)
+        with self.turning(binding, i.text, first, last):
+            self.words[index] = [i]
+            if self.plan.of(index) == [VARYING]:
+                self.define(index, [f"{ends[0].vector} + {i.text}"])
+            for k, state in enumerate(states):
+                self.define(state, [word.text for word in (finals[part(target.type, k)] if states[1:] else finals)])
+            result = self.block(self.plan.sums_first(turn))
+            if array:
+                self.write(array, i, result, masked=False)
+            elif states:
+                self.assign(finals, result)
+
+    def common_ends(self, first: Word, last: Word) -> tuple[str, str]:
+        """Lanes that start at different indices count from 0."""
+        if first.kind is not VARYING:
+            return first.text, self.agreed("last", last).text
+        self.leave_if(" | ".join(f"OUTSIDE({end.vector} + 1, INTS(1L << 62))" for end in (first, last)), varying=True)
+        return "0", self.agreed("distance", Word(f"({last.vector} - {first.text})", VARYING, INT)).text
+
+    @contextmanager
+    def turning(self, loop: Binding, i: str, first: str, last: str) -> Iterator[None]:
+        """The C around the turn of an inner loop."""
+        (turn,), down = loop.blocks, isinstance(loop.operator, c.Loop) and loop.operator.step < 0
+        columns, flags = self.plan.columns.get(loop, ()), self.kept_factors(turn)
+        if columns:
+            outside, start = self.marked(), self.new("start", SAME, INT, first).text
+            pending = {store: self.waiting_terms(store, f"({i} - {start})") for store in columns}
+        makes = any(allocates(inner.operator) for inner in c.walk(turn)) and not self.plan.keeps_arrays(loop)
+        mark = self.marked() if makes else ""
+        head, closing = f"FOR_{'DOWN' if down else 'UP'}({i}, {first}, {last})", "}"
+        if flags and self.wide and not any(inner.blocks for inner in turn.bindings):
+            # A copy for the usual case, in which all lanes count and no product needs its guard.
+            self.line(f"HOIST(MOSTLY({' && '.join(dict.fromkeys(['full', *flags.values()]))}),")
+            flags, self.full, closing = dict.fromkeys(flags, "hoisted"), "hoisted", "})"
+        self.plain |= flags
+        with self.writer.braces(head, closing):
+            yield
+            if mark:
+                self.line(f"region = {mark};")
+            if columns:
+                with self.writer.braces(f"if (RARELY({i} - {start} == PENDING - 1))"):
+                    self.add_columns(pending, start, "PENDING")
+                    self.line(f"{start} += PENDING;")
         self.full = "full"
         if columns:
             with self.writer.braces(f"if ({last} >= {start})"):
                 self.add_columns(pending, start, f"{last} - {start} + 1")
             self.line(f"region = {outside};")
 
-    def wait(self, stores: Iterable[Binding]) -> None:
-        for store in stores:
-            self.waiting[store] = terms = self.fresh("terms")
-            self.line(f"LOCAL({terms}, {self.writer.at(store)}, PENDING, {self.parts}, false, {self.leave});")
+    def marked(self) -> str:
+        self.line(f"Region {(mark := self.fresh('mark'))} = region;")
+        return mark
+
+    def waiting_terms(self, store: Binding, place: str) -> str:
+        terms = self.fresh("terms")
+        self.line(f"LOCAL({terms}, {self.writer.at(store)}, PENDING, {self.parts}, false, {self.leave});")
+        self.waiting[store] = f"{terms}[{self.scaled(place)}{' + part' * self.wide}]"
+        return terms
 
     def add_columns(self, pending: Mapping[Binding, str], start: str, count: str) -> None:
         for store, terms in pending.items():
