@@ -29,7 +29,7 @@ def package_cases(operator):
     return [case for case in node_cases._NodeTestCases if [n.op_type for n in case.model.graph.node] == [operator]]
 
 
-QUICK = ("Gemm", "Pow", "Softmax", "Slice", "Pad", "GRU", "LayerNormalization", "HardSwish", "AveragePool")
+QUICK = ("Gemm", "Pow", "Softmax", "Slice", "Pad", "GRU", "LayerNormalization", "HardSwish", "AveragePool", "Conv")
 
 
 @pytest.mark.parametrize(
@@ -118,6 +118,7 @@ SMALL = """g (double[2, 1, 3] x) => (double[2, 1, 2] y) {
 }"""
 
 
+@pytest.mark.slow
 def test_a_convolution_has_its_derivatives(tmp_path):
     w, x = np.array([[[1.0, 2.0]]]), np.array([[[1.0, 2.0, 3.0]], [[0.0, 1.0, 0.0]]])
     _, forward = nablam.from_onnx(saved(tmp_path, SMALL, w=w))
@@ -236,9 +237,17 @@ SQUARES = """g (double[2, 2] x) => (double[2, 2] y) {
 }"""
 
 
+STORED = {"scale": np.ones(2), "zeros": np.zeros(2), "variance": np.full(2, 4 - 1e-5), "two": np.array(2.0)}
+
+
 def test_literals_and_statistics_are_held_apart(tmp_path):
-    stored = {"scale": np.ones(2), "zeros": np.zeros(2), "variance": np.full(2, 4 - 1e-5), "two": np.array(2.0)}
-    path, x = saved(tmp_path, SQUARES, **stored), np.full((2, 2), -2.0)
+    weights, forward = nablam.from_onnx(saved(tmp_path, SQUARES, **STORED), named=True)
+    assert ([*weights], [*forward.constants]) == (["scale", "zeros"], ["variance", "two"])
+
+
+@pytest.mark.slow
+def test_what_is_held_apart_has_no_slope(tmp_path):
+    path, x = saved(tmp_path, SQUARES, **STORED), np.full((2, 2), -2.0)
     weights, forward = nablam.from_onnx(path)
     y, slopes = nablam.vjp(forward)(weights, np.ones((2, 2)), x)
     assert y == pytest.approx(np.full((2, 2), 2.0))
