@@ -37,7 +37,7 @@ class Const:
 _SCALAR_TYPES = {int: INT, float: FLOAT, bool: BOOL, str: STRING, type(None): UNIT}
 NOTHING = Const(None)
 Atom = Var | Const
-Lanes = Literal["", "exact", "loose"]
+Lanes = Literal["", "exact", "loose", "exact if apart", "loose if apart"]
 
 
 @frozen(eq=False)

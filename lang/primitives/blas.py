@@ -24,9 +24,8 @@ def on_matrices(operation: str, a: Any, b: Any) -> Any:
                 case "lower" | "upper" if 8 * len(b) < len(a):  # NumPy would factor the triangle first.
                     return None
                 case "solve" | "lower" | "upper":
-                    result = np.linalg.solve(
-                        {"lower": np.tril, "upper": np.triu, "solve": np.asarray}[operation](a), b.T
-                    ).T
+                    used = np.tril(a) if operation == "lower" else np.triu(a) if operation == "upper" else a
+                    result = np.linalg.solve(used, b.T).T
                 case "cholesky":
                     result = np.linalg.cholesky(a)
                 case "logdet":

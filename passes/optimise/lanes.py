@@ -66,7 +66,7 @@ class _Marker:
         blocks = tuple([self.block(block, depth + c.is_loop(binding)) for block in binding.blocks])
         return evolve(binding, operator=operator, blocks=blocks)
 
-    def mark(self, loop: Binding) -> str:
+    def mark(self, loop: Binding) -> c.Lanes:
         (turn,), sites = loop.blocks, self.facts.aliases.sites
         if c.size(turn) > LARGEST or self.facts.of(loop).world or not (self.fast_math or _is_nest(loop)):
             return ""
@@ -88,7 +88,8 @@ class _Marker:
                 return ""
             if not all(self.in_order(each, turn.parameters[0], counters[each.store]) for each in sums):
                 return ""
-        return ("loose" if self.fast_math else "exact") + " if apart" * bool(doubtful)
+            return "exact if apart" if doubtful else "exact"
+        return "loose if apart" if doubtful else "loose"
 
     def in_order(self, sum_: Accumulation, index: Var, counters: tuple[Var, ...]) -> bool:
         """Whether a turn adds to a cell at most once, or no two turns add to the same one."""

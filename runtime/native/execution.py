@@ -166,7 +166,7 @@ def _matrix(address: int) -> Value:
     import numpy
 
     rows, columns = (c_int64 * 2).from_address(address)
-    return numpy.frombuffer(_BYTES.from_address(address + 64), float, rows * columns).reshape(rows, columns)
+    return numpy.frombuffer(memoryview(_BYTES.from_address(address + 64)), float, rows * columns).reshape(rows, columns)
 
 
 def _read(word: int, type_: Type) -> Value:

@@ -12,7 +12,7 @@ from nablam.lang.core import Atom, Binding, Block, Var
 from nablam.lang.effects import allocates, is_pure, never_returns, reads, writes
 from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.sums import accumulations, summed_states
-from nablam.lang.turns import array_uses, clashes
+from nablam.lang.turns import Use, array_uses, clashes
 from nablam.lang.types import BOOL, FLOAT, INT, UNIT, Type
 from nablam.runtime.native.lanes.arithmetic import EXACT
 from nablam.runtime.native.layout import leaves
@@ -110,7 +110,7 @@ class Plan:
         self.loose, self.apart = lanes_of(loop).startswith("loose"), list[tuple[Atom, Atom]]()
         if lanes_of(loop).endswith("if apart"):
             given = set(c.free(self.turn))
-            uses = {array: use for array, use in array_uses(self.turn).items() if array in given}
+            uses: dict[Atom, Use] = {array: use for array, use in array_uses(self.turn).items() if array in given}
             self.apart = [(a, b) for a, b in clashes(uses, self.loose) if a is not b]
         self.index, self.states = self.turn.parameters[0], summed_states(self.turn)
         self.sums, self.state_steps = accumulations(self.turn), {b for steps, _ in self.states.values() for b in steps}
@@ -122,8 +122,8 @@ class Plan:
         self._read_in_loops = {b.arguments[0] for b in nested if reads(b.operator) and b not in self._summing}
         adding = Counter(b.arguments[0] for b in self._summing if reads(b.operator))
         self.summed = {b.arguments[0] for b in nested if b in self.sums and b.arguments[2].type == FLOAT}
-        uses = Counter[Atom](c.uses(self.turn))
-        self.summed = {row for row in self.summed if uses[row] == 2 * adding[row]}
+        mentions = Counter[Atom](c.uses(self.turn))
+        self.summed = {row for row in self.summed if mentions[row] == 2 * adding[row]}
         self.measured = {b.arguments[0] for b in c.walk(self.turn) if b.operator == c.Prim("Array.length")}
         self.kinds: dict[Atom, Kinds] = {self.index: [Pace.COUNTING]}
         read = [b for b in c.walk(self.turn) if reads(b.operator) and b not in self._summing]

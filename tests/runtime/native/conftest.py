@@ -23,8 +23,9 @@ class Built:
     def native(self, *arguments):
         return self._outcome(self.execution, arguments)
 
-    def interpreted(self, *arguments):
-        return self._outcome(lambda: interpreter.run(self.program, self.machine), arguments)
+    def interpreted(self, *arguments, program=None):
+        """With no ration of memory, which AddressSanitizer could not live on."""
+        return self._outcome(lambda: interpreter.run(program or self.program, self.machine), arguments)
 
     def agreed(self, *arguments):
         """The outcome, which must be the interpreter's to the letter: output, message, place and hint."""

@@ -9,7 +9,6 @@ import mpmath
 import pytest
 from support import stage, steps
 
-from nablam.cli.verify import outcome
 from nablam.lang import core as c
 from nablam.runtime.native import c_source
 
@@ -50,7 +49,7 @@ def holds(build, text, modes=(False, True)):
         for run in RUNS:
             got, wanted = (
                 built.native(*run) if fast_math else built.agreed(*run),
-                outcome(plain, ["", *map(str, run)], 999),
+                built.interpreted(*run, program=plain),
             )
             assert str(got.error) == str(wanted.error), (run, fast_math, text)
             exactly = not fast_math and "grad" not in text
