@@ -24,7 +24,7 @@ from nablam.lang.sums import summed_states
 from nablam.lang.types import BOOL, FLOAT, INT, STRING, UNIT, Type, names_in
 from nablam.passes.optimise import slots
 from nablam.passes.optimise.aliases import Sites, TooTangled
-from nablam.passes.optimise.footprints import Footprint, Footprints, is_slot, joined, purpose
+from nablam.passes.optimise.footprints import NONE, Footprint, Footprints, is_slot, joined, purpose
 from nablam.passes.simplify.dead import drop_dead_code
 from nablam.passes.simplify.inline import inline_and_fold
 
@@ -48,18 +48,22 @@ def fuse_loops(program: Program, traced: str = "") -> Program:
     return drop_dead_code(inline_and_fold(fused, kept=traced), traced)
 
 
-def _mentioned(*bindings: Binding) -> set[Var]:
-    return set(c.uses(Block((), bindings, NOTHING)))
+def _step(loop: Binding) -> int:
+    assert isinstance(loop.operator, c.Loop)
+    return loop.operator.step
 
 
 class _Fuser:
+    """`parts` has the loops that went into a fused one, by its index, but for backward passes that met their own."""
+
     def __init__(self, facts: Footprints) -> None:
         self.facts, self.fusions = facts, 0
+        self.parts: dict[Var, list[Binding]] = {}
         self._mentions: dict[Binding, set[Var]] = {}
 
     def mentions(self, binding: Binding) -> set[Var]:
         if binding not in self._mentions:
-            self._mentions[binding] = _mentioned(binding)
+            self._mentions[binding] = set(c.uses(Block((), (binding,), NOTHING)))
         return self._mentions[binding]
 
     def function(self, body: Block) -> Block:
@@ -107,9 +111,9 @@ class _Fuser:
             if c.is_loop(done[k]) and turns & self.facts.sizes.turns(done[k]):
                 given = [b for b in done[k].blocks[0].bindings if is_slot(b, done[k].blocks[0].parameters[0])]
                 given = [b for b in given if writes(b.operator) and b.arguments[0] in wanted]
-                reverses = any(purpose(store) == "tape" for store in given)
+                tapes = {store.arguments[0] for store in given if purpose(store) == "tape"}
                 feeds = done[k].target in wanted and self.may_go(done[k].target, second)
-                if (given or feeds) and (fused := self.together(done[k : place + 1], reverses)):
+                if (given or feeds) and (fused := self.together(done[k : place + 1], tapes)):
                     before, loop, after = fused
                     done[k : place + 1] = [*before, loop, *after]
                     self.fusions += 1
@@ -122,20 +126,20 @@ class _Fuser:
         return not holds_rows or self.uses[array] == Counter(c.uses(*reader.blocks))[array]
 
     def together(
-        self, stretch: Sequence[Binding], reverses: bool
+        self, stretch: Sequence[Binding], tapes: set[Atom]
     ) -> tuple[list[Binding], Binding, list[Binding]] | None:
         """The two loops at the ends as one, with what must come before it and what comes after.
 
-        A backward pass only repeats what its forward pass has tried. So if the second loop `reverses` the first, it
-        cannot fail, and trusts nothing that lies between them.
+        A backward pass only repeats what its forward pass has tried. So a part of the second loop that reads the
+        `tapes` of the first cannot fail, and trusts nothing that lies between them. Its other parts still may.
         """
         opening, closing = self.as_loop(stretch[0]), self.as_loop(stretch[-1])
         if not (opening and closing) or c.size(*stretch[0].blocks, *stretch[-1].blocks) > LARGEST:
             return None
         first, second, of = opening.pop(), closing.pop(), self.facts.of
-        leading, trailing = of(first), of(second)
-        if reverses:
-            trailing = trailing._replace(fails=False, trusts=False)
+        others = [part for part in self.parts_of(second) if tapes.isdisjoint(self.mentions(part))]
+        risks = joined(map(of, others))
+        leading, trailing = of(first), of(second)._replace(fails=risks.fails, trusts=risks.trusts)
         needed, moving, before, after = set(self.mentions(second)), trailing, [], []
         for binding in reversed([*stretch[1:-1], *closing]):
             own = self.footprint(binding, stretch[0])
@@ -148,8 +152,26 @@ class _Fuser:
             needed, moving = needed | self.mentions(binding), joined([moving, own])
         if first.target in needed or leading.world or trailing.world or (leading.fails and trailing.fails):
             return None
-        merged = self.merged(first, second, reverses)
-        return ([*opening, *before[::-1]], merged[0], [*merged[1:], *after[::-1]]) if merged else None
+        if _step(first) != _step(second) and (trailing.fails or not self.may_turn_round(others, bool(tapes))):
+            return None
+        if not (merged := self.merged(first, second)):
+            return None
+        self.parts[first.blocks[0].parameters[0]] = [*self.parts_of(first), *others]
+        return [*opening, *before[::-1]], merged[0], [*merged[1:], *after[::-1]]
+
+    def parts_of(self, loop: Binding) -> list[Binding]:
+        return self.parts.get(loop.blocks[0].parameters[0], [loop])
+
+    def may_turn_round(self, parts: Sequence[Binding], with_backward: bool) -> bool:
+        """Only for the sake of a backward pass, and only its sums may get their terms in another order."""
+        forward = [part for part in parts if not self.is_backward(part)]
+        return (with_backward or len(forward) < len(parts)) and not any(part.arguments[2:] for part in forward)
+
+    def is_backward(self, loop: Binding) -> bool:
+        """A loop that merely has a whole gradient in each turn makes the adjoints that it writes."""
+        adjoints = [b.arguments[0] for b in c.walk(*loop.blocks) if purpose(b) == "adjoint"]
+        shared = self.facts.shared(*loop.blocks) if adjoints else NONE
+        return any(shared & self.facts.aliases.sites(adjoint) for adjoint in adjoints)
 
     def footprint(self, binding: Binding, loop: Binding) -> Footprint:
         """An array of the size that a comprehension has had can be made again."""
@@ -171,15 +193,13 @@ class _Fuser:
         code.emit(c.For(1), (Const(0), last), UNIT, [Block(turn.parameters, (*turn.bindings, store), NOTHING)])
         return code.bindings
 
-    def merged(self, first: Binding, second: Binding, reverses: bool) -> list[Binding] | None:
+    def merged(self, first: Binding, second: Binding) -> list[Binding] | None:
         """One loop, and the bindings that take its states apart. None if a turn would then see other values."""
-        assert isinstance(first.operator, c.Loop) and isinstance(second.operator, c.Loop)
-        (leading,), step, code = first.blocks, first.operator.step, Builder()
+        (leading,), step, code = first.blocks, _step(first), Builder()
         index = leading.parameters[0]
         trailing = slots.substituted(second.blocks[0], {second.blocks[0].parameters[0]: index})
-        turns_round = second.operator.step != step
-        backward = reverses or any(purpose(binding) == "adjoint" for binding in c.walk(trailing))
-        if turns_round and not (backward and len(summed_states(trailing)) == len(trailing.parameters) - 1):
+        turns_round = _step(second) != step
+        if turns_round and len(summed_states(trailing)) < len(trailing.parameters) - 1:
             return None
         code.span = first.span
         following = _next_states(code, leading)
@@ -196,7 +216,7 @@ class _Fuser:
             return None
         code.bindings = []
         initial = (*first.arguments[2:], *second.arguments[2:])
-        finals = code.carrying(step, second.arguments[:2][:: step * second.operator.step], initial, turn)
+        finals = code.carrying(step, second.arguments[:2][:: step * _step(second)], initial, turn)
         count = len(first.arguments) - 2
         slots.bind(code, first.target, finals[:count])
         slots.bind(code, second.target, finals[count:])

@@ -1,5 +1,7 @@
 """Fusion: where it fires, where it must not, and that a program prints and fails as it did before."""
 
+import math
+
 import pytest
 from support import steps
 
@@ -86,3 +88,42 @@ def test_a_backward_pass_waits_for_an_adjoint_that_needs_the_sum():
     text = "let f v = let s = sum (Array.map sin v) in s * s ;; print (grad f v).(k)"
     compared(text)
     assert outcome(steps(INPUT + text)[-1].program, ["", "1", "0"], 9).output.split()[1][:12] == "0.8414709848"
+
+
+def ended(text, n=4, k=0):
+    return outcome(steps(INPUT + text)[-1].program, ["", str(n), str(k)], 1000)
+
+
+SINES = "let u = Array.init n (fun i -> sin v.(i + k)) in "
+DOWN = "let u = Array.map exp v in for i = Array.length v - 1 downto 0 with s = -3000.0 do"
+
+
+@pytest.mark.parametrize(
+    ("text", "k", "index"),
+    [
+        # The first loop fails in its last turn, and the second would in an earlier one.
+        (f"print (grad (fun v -> {SINES} sum_over n (fun i -> u.(i) * v.(9 * i))) v)", 1, 4),
+        # The backward pass of the second has no check, so it must not run before it.
+        (f"print (grad (fun v -> {SINES} sum_over n (fun i -> u.(i) + v.(9 * i))) v)", 0, 9),
+        # A loop that counts down fails in its highest turn, though it has a gradient in it or one follows.
+        (f"print ({DOWN} s + (grad (fun v -> v.(9 * i) * u.(i)) v).(0) done)", 0, 27),
+        (f"print (grad (fun v -> {DOWN} s + sin u.(i) * v.(9 * i) done) v)", 0, 27),
+    ],
+)
+def test_a_loop_that_is_fused_with_a_backward_pass_fails_as_it_did(text, k, index):
+    compared(text)
+    assert f"index {index} is out of bounds" in str(ended(text, k=k).error)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"print (value_and_grad (fun v -> {DOWN} s + u.(i) * u.(i) done) v |> fun (y, d) -> print y; d)",
+        f"print ({DOWN} let y = u.(i) in s + (grad (fun a -> sum (Array.map (fun x -> x * y * y) a)) v).(i) done)",
+    ],
+)
+def test_a_sum_of_the_user_keeps_its_order_beside_a_gradient(text):
+    squares = [math.exp(x) * math.exp(x) for x in (0.5, -1.0, 2.0, 4.0)]
+    down = ((-3000.0 + squares[3] + squares[2]) + squares[1]) + squares[0]
+    assert down != ((-3000.0 + squares[0] + squares[1]) + squares[2]) + squares[3]
+    assert float(ended(text).output.split()[1]) == down
