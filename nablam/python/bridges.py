@@ -13,6 +13,7 @@ import numpy as np
 
 from nablam.frontends.derivatives import Derivative
 from nablam.frontends.subset.forms import form_of, made
+from nablam.lang.diagnostics import Error
 from nablam.lang.types import FLOAT
 from nablam.python.calling import Function
 from nablam.python.values import Variant
@@ -109,12 +110,23 @@ def to_torch(f: Function) -> Callable[..., Any]:
             slopes = _backward(g, lambda h, _: partial(call, h), is_float, arguments, _filled(shape, cotangents))
             return None, None, None, *slopes
 
+    def frozen(leaf):
+        """The backward pass reads the constants again, and by then the caller may have written to them."""
+        return as_numpy(leaf).copy() if isinstance(leaf, torch.Tensor | np.ndarray) else leaf
+
     def call(g, *arguments):
         (skeleton, tensors), result = _hollow(is_float, arguments), []
+        skeleton = mapped(frozen, skeleton)
         floats = Nablam.apply(g, skeleton, result, *tensors)
         return mapped(lambda x: torch.as_tensor(x) if isinstance(x, np.ndarray) else x, _filled(result[0], floats))
 
     return lambda *arguments, **keywords: call(f, *f._positional(arguments, keywords))
+
+
+def _stand_in(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """For an array that has no value yet. A square matrix of floats is positive definite, so that it can be solved."""
+    square = dtype is float and len(shape) > 1 and shape[-1] == shape[-2]
+    return np.ones(shape, dtype) + np.eye(shape[-1]) if square else np.ones(shape, dtype)
 
 
 def to_jax(f: Function, like: Any = None) -> Callable[..., Any]:
@@ -130,15 +142,24 @@ def to_jax(f: Function, like: Any = None) -> Callable[..., Any]:
         return is_array(leaf) or isinstance(leaf, int | float)
 
     def as_numpy(leaf):
-        """Under `jit` there is no value yet, and ones stand in for it."""
-        traced = isinstance(leaf, jax.core.Tracer)
-        return np.asarray(np.ones(leaf.shape, leaf.dtype) if traced else leaf, float if is_float(leaf) else None)
+        if isinstance(leaf, jax.core.Tracer):
+            known = leaf.to_concrete_value() if hasattr(leaf, "to_concrete_value") else None  # Older ones lack it.
+            leaf = _stand_in(leaf.shape, float if is_float(leaf) else leaf.dtype) if known is None else known
+        return np.asarray(leaf, float if is_float(leaf) else None)
+
+    def trial(g, arguments):
+        if g._specialise(arguments).types[-1] == FLOAT:
+            return 0.0
+        try:
+            return g(*arguments)
+        except Error as error:
+            error.add_note("This was the trial run that finds the shapes of the result. Pass `like` to have none.")
+            raise
 
     def call(g, like, *arguments):
         skeleton, arrays = _hollow(is_array, arguments)
         if like is None:
-            probe = _filled(skeleton, [*map(as_numpy, arrays)])
-            like = 0.0 if g._specialise(probe).types[-1] == FLOAT else g(*probe)
+            like = trial(g, _filled(skeleton, [*map(as_numpy, arrays)]))
         shape, results = _hollow(is_number, like)
         dtypes = [jax.dtypes.canonicalize_dtype(getattr(x, "dtype", type(x))) for x in results]
         structs = [
@@ -154,6 +175,8 @@ def to_jax(f: Function, like: Any = None) -> Callable[..., Any]:
             return jax.pure_callback(on_host, structs, *arrays, vmap_method="sequential")
 
         def backward(arrays, cotangents):
+            # JAX may hand back a Python float for a scalar, which `call` would take for a constant.
+            arrays = [*map(jax.numpy.asarray, arrays)]
             dy = [
                 c if is_float(own) else np.zeros(own.shape, own.dtype)
                 for c, own in zip(cotangents, structs, strict=True)
@@ -163,6 +186,6 @@ def to_jax(f: Function, like: Any = None) -> Callable[..., Any]:
             return tuple([next(slopes) if is_float(array) else None for array in arrays])
 
         operation.defvjp(lambda *arrays: (operation(*arrays), arrays), backward)
-        return _filled(shape, operation(*arrays))
+        return _filled(shape, operation(*[x.copy() if isinstance(x, np.ndarray) else x for x in arrays]))
 
     return lambda *arguments, **keywords: call(f, like, *f._positional(arguments, keywords))

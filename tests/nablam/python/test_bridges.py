@@ -77,6 +77,47 @@ def test_jax_needs_no_trial_run_for_a_float():
     assert jax.jit(jax.grad(f))(2 * jax.numpy.eye(2)).tolist() == [[-0.25] * 2] * 2
 
 
+def test_jax_differentiates_by_a_python_float_to_any_order():
+    jax = library("jax")
+    f = nablam.to_jax(lambda x: x**4)
+    assert [(f := jax.grad(f))(3.0) for _ in range(3)] == [108, 108, 72]
+
+
+def test_the_trial_run_has_the_values_that_jax_knows():
+    jax = library("jax")
+    f = nablam.to_jax(lambda x: x[x > 0] ** 2)
+    assert jax.grad(lambda x: f(x).sum())(jax.numpy.array([3.0, -2.0])).tolist() == [6, 0]
+
+
+def test_a_traced_matrix_can_be_solved_in_the_trial_run():
+    jax = library("jax")
+    f = nablam.to_jax(lambda a: np.linalg.solve(a, np.ones(2)))
+    assert jax.jit(f)(2 * jax.numpy.eye(2)).tolist() == [0.5, 0.5]
+    g = nablam.to_jax(lambda x: np.linalg.inv(np.outer(x, x)))
+    with pytest.raises(nablam.Error, match="Pass `like`"):
+        jax.jit(g)(jax.numpy.ones(2))
+
+
+def weighted(x, weights, chosen):
+    return (x * weights)[chosen].sum()
+
+
+def test_pytorch_goes_backward_with_the_constants_that_went_forward():
+    torch = library("torch")
+    x, weights, chosen = torch.ones(2, requires_grad=True), np.array([2.0, 3.0]), torch.tensor([0])
+    y = nablam.to_torch(weighted)(x, weights, chosen)
+    weights[:], chosen[:] = 7, 1
+    y.backward()
+    assert x.grad.tolist() == [2, 0]
+
+
+def test_jax_goes_backward_with_the_constants_that_went_forward():
+    jax, weights, chosen = library("jax"), np.array([2.0, 3.0], np.float32), np.array([0], np.int32)
+    _, back = jax.vjp(lambda x: nablam.to_jax(weighted)(x, weights, chosen), jax.numpy.ones(2))
+    weights[:], chosen[:] = 7, 1
+    assert back(1.0)[0].tolist() == [2, 0]
+
+
 def test_a_dask_cluster_sums_gradients_over_chunks():
     library("distributed")
     from sklearn.linear_model import LogisticRegression
