@@ -250,8 +250,8 @@ def reduced(w: Writer, code: Code, axis: Code, keepdims: Code, reducer: s.Term) 
     """`reducer` takes a length and a function of the index. It must not matter how the items are grouped."""
     kind = kind_of(w, code)
     chosen, keep = sorted(axes(axis, kind.rank)), static(keepdims, "`keepdims`")
-    if not kind.rank or not chosen:
-        return code
+    if not chosen:
+        return elementwise(w, lambda item: item, code)
     code = code if axis.value is None and not keep else exact(w, code)
     if line := _line(w, code):
         code = w.let(call(reducer, line.length, fun([line.turn], line.item)), kind.item)

@@ -199,3 +199,32 @@ def test_an_expression_on_whole_arrays_makes_no_array_of_floats():
         if b.target.type == array_of(FLOAT) and not isinstance(b.operator, core.Field)
     ]
     assert [binding.operator for binding in made] == [core.Prim("_take_floats")] * 2
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("np.add(k, 0.5, out=k)", "cannot be stored in `out`"),
+        ("np.average(m, 1, m[:, :1])", "the weights must have the shape"),
+        ("np.bincount(k, v[:1])", "a weight for each number"),
+        ("np.searchsorted(v, x, 'after')", "`side` must be"),
+        ("np.meshgrid(v, w, indexing='yx')", "`indexing` must be"),
+        ("np.diag(t)", "a vector or a matrix"),
+        ("np.diag_indices_from(m)", "all of one length"),
+        ("np.moveaxis(t, (0, 1), 2)", "a destination for each axis"),
+        ("np.asarray_chkfinite(v / 0)", "no inf or nan"),
+    ],
+)
+def test_what_numpy_rejects_is_an_error(tmp_path, body, message):
+    python = defined(tmp_path, f"return {body}")
+    with pytest.raises((TypeError, ValueError)):
+        python(*arguments(0))
+    with pytest.raises(nablam.Error, match=message) as caught:
+        nablam.function(python)(*arguments(0))
+    assert caught.value.span.line == HEAD.count("\n") + 1
+
+
+@pytest.mark.parametrize("body", ["np.mean(k, dtype=int)", "np.std(k, dtype=int)", "np.block([[[v]], [[w]]])"])
+def test_what_would_differ_from_numpy_is_refused(tmp_path, body):
+    with pytest.raises(nablam.Error, match="is translated"):
+        nablam.function(defined(tmp_path, f"return {body}"))(*arguments(0))

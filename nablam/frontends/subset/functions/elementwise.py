@@ -40,6 +40,8 @@ def _ufunc(names: str, count: int, each: Callable[..., Code]) -> None:
                 raise Refused("`where` needs `out`, or some items would have no value")
             result = _where(w, where, result, out)
         if out.value is not None:
+            if k.numpy_item(item := arrays.kind_of(w, result).item, own := arrays.kind_of(w, out).item) != own:
+                raise Refused(f"{k.describe(item)} cannot be stored in `out`, which is {k.describe(out.kind)}")
             indexing.fill(w, out, result)
         return result if out.value is None else out
 
@@ -54,9 +56,9 @@ def _on_floats(names: str, count: int = 1, result: Scalar = FLOAT64, module: str
 
 
 _on_floats("sin cos tan arcsin=asin arccos=acos arctan=atan sinh cosh tanh arcsinh=asinh arccosh=acosh arctanh=atanh")
-_on_floats("exp expm1 exp2 log log1p log2 log10 sqrt cbrt fabs=abs floor ceil trunc=Float.trunc fix=Float.trunc rint")
+_on_floats("exp expm1 exp2 log log1p log2 log10 sqrt cbrt fabs=abs rint")
 _on_floats("radians degrees deg2rad=radians rad2deg=degrees sinc")
-_on_floats("arctan2=atan2 hypot copysign logaddexp heaviside fmod=mod_float fmax fmin", 2)
+_on_floats("arctan2=atan2 hypot copysign logaddexp heaviside", 2)
 _on_floats("isnan=is_nan isinf=is_infinite isfinite=is_finite signbit=is_negative", result=BOOL)
 _on_floats(
     "erf erfc gammaln=lgamma gamma digamma expit=sigmoid logit log_expit ndtr entr expm1 log1p", module="scipy.special"
@@ -94,6 +96,27 @@ def _sign(w: Writer, x: Code) -> Code:
     return scalars.cast(w, w.run("sign", FLOAT64, scalars.real(x)), k.numpy_item(scalars.kind_of(scalars.number(x))))
 
 
+def _rounded(function: str, w: Writer, x: Code) -> Code:
+    """From 2.1 on, NumPy leaves ints and bools as they are."""
+    whole = k.numpy_item(scalars.kind_of(x)) != FLOAT64 and np.floor(0).dtype != float
+    return _alike(w, x)[0] if whole else w.run(function, FLOAT64, scalars.real(x))
+
+
+def _by_item(on_floats: str, on_others: Callable[..., Code], w: Writer, *codes: Code) -> Code:
+    own = _alike(w, *codes)
+    return w.run(on_floats, FLOAT64, *[code.term for code in own]) if own[0].kind == FLOAT64 else on_others(w, *own)
+
+
+def _remainder(w: Writer, *codes: Code) -> Code:
+    return w.run("mod", INT64, *[scalars.number(code).term for code in codes])
+
+
+_ufunc("floor", 1, partial(_rounded, "floor"))
+_ufunc("ceil", 1, partial(_rounded, "ceil"))
+_ufunc("trunc fix", 1, partial(_rounded, "Float.trunc"))
+_ufunc("fmod", 2, partial(_by_item, "mod_float", _remainder))
+_ufunc("fmax", 2, partial(_by_item, "fmax", partial(_of_alike, "max", "either")))
+_ufunc("fmin", 2, partial(_by_item, "fmin", partial(_of_alike, "min", "both")))
 _ufunc("maximum", 2, partial(_of_alike, "max", "either"))
 _ufunc("minimum", 2, partial(_of_alike, "min", "both"))
 _ufunc("absolute", 1, lambda w, x: x if x.kind == BOOL else scalars.absolute(w, *_alike(w, x)))

@@ -77,9 +77,7 @@ def _float(w: Writer, x: Code) -> Code:
 
 @defines("builtins.abs", fuses=True)
 def _abs(w: Writer, x: Code) -> Code:
-    if not isinstance(x.kind, Array):
-        scalars.kind_of(x)
-    return arrays.elementwise(w, partial(scalars.absolute, w), x)
+    return w.apply(constant(np.absolute), [x]) if isinstance(x.kind, Array) else scalars.absolute(w, x)
 
 
 defines("builtins.bool", takes_none=True)(operators.truth)

@@ -68,7 +68,7 @@ def _full(w: Writer, shape: Code, fill_value: Code, dtype: Code = NONE) -> Code:
     return w.run("Array.make", Array(item, 1, plain=True), lengths[0].term, value.term) if lengths else value
 
 
-@defines("asarray asanyarray ascontiguousarray asarray_chkfinite", fuses=True)
+@defines("asarray asanyarray", fuses=True)
 def _asarray(w: Writer, a: Code, dtype: Code = NONE) -> Code:
     a = arrays.operand(w, a, item_of(dtype))
     return a if isinstance(a.kind, Array) or a.kind == k.BOOL else scalars.cast(w, a, arrays.kind_of(w, a).item)
@@ -194,7 +194,10 @@ defines("ndarray.transpose")(lambda w, a, *axes: _transpose(w, a, _as_one(axes))
 @defines("moveaxis")
 def _moveaxis(w: Writer, a: Code, source: Code, destination: Code) -> Code:
     rank = _rank(w, a)
-    moved = dict(zip(arrays.axes(source, rank), arrays.axes(destination, rank), strict=False))
+    sources, destinations = arrays.axes(source, rank), arrays.axes(destination, rank)
+    if len(sources) != len(destinations):
+        raise Refused("there must be a destination for each axis that is moved")
+    moved = dict(zip(sources, destinations, strict=True))
     others = iter([axis for axis in range(rank) if axis not in moved.values()])
     return arrays.arranged(w, a, rank, [moved[axis] if axis in moved else next(others) for axis in range(rank)])
 

@@ -6,23 +6,32 @@ import numpy as np
 
 from nablam.frontends.subset.functions.composed.shapes import along
 from nablam.frontends.subset.functions.elementwise import count
+from nablam.frontends.subset.functions.python import refuse
 from nablam.frontends.subset.functions.table import defines_in_python as defines
+
+
+@defines("own.in_floats")
+def _in_floats(dtype):
+    if dtype is not None and np.asarray(0.0, dtype).dtype != float:
+        refuse("this is translated only with a dtype of floats")
 
 
 @defines("mean", fuses=True)
 def _mean(a, axis=None, dtype=None, *, keepdims=False):
+    _in_floats(dtype)
     return np.sum(a, axis, float, keepdims=keepdims) / count(a, axis)
 
 
 @defines("var")
 def _var(a, axis=None, dtype=None, *, ddof=0, keepdims=False):
+    _in_floats(dtype)
     centre = np.mean(a) if axis is None else np.mean(a, axis, keepdims=True)
     return np.sum((a - centre) ** 2, axis, keepdims=keepdims) / np.maximum(count(a, axis) - ddof, 0)
 
 
 @defines("std")
 def _std(a, axis=None, dtype=None, *, ddof=0, keepdims=False):
-    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
 
 
 @defines("average")
@@ -32,6 +41,8 @@ def _average(a, axis=None, weights=None):
     a, weights = np.asarray(a), np.asarray(weights)
     if weights.ndim != a.ndim:
         a, axis = np.moveaxis(a, axis, -1), -1
+    if weights.shape != a.shape[a.ndim - weights.ndim :]:
+        raise ValueError("the weights must have the shape of the array, or of its axis")
     total = np.sum(weights, axis)
     if np.any(total == 0):
         raise ZeroDivisionError("the weights sum to zero")
@@ -60,12 +71,14 @@ def _nanmean(a, axis=None, *, keepdims=False):
 
 @defines("nanmax")
 def _nanmax(a, axis=None):
+    if np.asarray(a).dtype != float:
+        return np.max(a, axis)
     return np.where(np.all(np.isnan(a), axis), np.nan, np.max(np.where(np.isnan(a), -np.inf, a), axis))
 
 
 @defines("nanmin")
 def _nanmin(a, axis=None):
-    return -np.nanmax(np.negative(a), axis)
+    return -np.nanmax(np.negative(a), axis) if np.asarray(a).dtype == float else np.min(a, axis)
 
 
 @defines("quantile")
@@ -103,6 +116,8 @@ def _bincount(x, weights=None, minlength=0):
     x = np.asarray(x)
     if np.any(x < 0):
         raise ValueError("`bincount` takes no negative number")
+    if weights is not None and np.shape(weights) != x.shape:
+        raise ValueError("there must be a weight for each number")
     totals = np.zeros(max(np.max(x) + 1 if len(x) else 0, minlength), int if weights is None else float)
     np.add.at(totals, x, 1 if weights is None else weights)
     return totals
@@ -110,13 +125,16 @@ def _bincount(x, weights=None, minlength=0):
 
 @defines("searchsorted")
 def _searchsorted(a, v, side="left"):
+    if side not in ("left", "right"):
+        refuse("`side` must be `left` or `right`")
     a, flat = np.asarray(a), np.ravel(v)
     found = np.zeros(len(flat), int)
     for index, x in enumerate(flat):
         low, high = 0, len(a)
         while low < high:
             middle = (low + high) // 2
-            if x != x or (a[middle] < x if side == "left" else a[middle] <= x):
+            y = a[middle]  # A nan comes last.
+            if (y < x or (x != x and y == y)) if side == "left" else (y <= x or x != x):
                 low = middle + 1
             else:
                 high = middle
@@ -194,9 +212,11 @@ def _reduce_ufunc(ufunc, array, axis=0):
 
 @defines("scipy.special.logsumexp")
 def _logsumexp(a, axis=None, b=None, keepdims=False):
-    peak = np.max(a, axis, keepdims=True)
+    """An item of no weight does not count for the peak, and is kept from overflowing."""
+    peak = np.max(a if b is None else np.where(np.equal(b, 0), -np.inf, a), axis, keepdims=True)
     peak = np.where(np.isfinite(peak), peak, 0.0)
-    total = np.log(np.sum(np.exp(a - peak) if b is None else b * np.exp(a - peak), axis, keepdims=True)) + peak
+    terms = np.exp(a - peak) if b is None else b * np.exp(np.where(np.equal(b, 0), np.fmin(a - peak, 700), a - peak))
+    total = np.log(np.sum(terms, axis, keepdims=True)) + peak
     return total if keepdims else np.sum(total, axis)
 
 

@@ -18,7 +18,7 @@ def _clip(a, a_min=None, a_max=None, out=None, *, min=None, max=None):
 def _round(a, decimals=0):
     a = np.asarray(a)
     if a.dtype != float:
-        return a if decimals >= 0 else np.asarray(np.rint(a / 10.0**-decimals) * 10.0**-decimals, int)
+        return np.array(a) if decimals >= 0 else np.asarray(np.rint(a / 10.0**-decimals) * 10.0**-decimals, int)
     return (
         np.rint(a * 10.0**decimals) / 10.0**decimals
         if decimals >= 0

@@ -4,6 +4,7 @@
 
 import numpy as np
 
+from nablam.frontends.subset.functions.python import refuse
 from nablam.frontends.subset.functions.table import defines_in_python as defines
 
 
@@ -33,6 +34,20 @@ def _ones_like(a, dtype=None, *, shape=None):
     return np.full_like(a, 1, dtype, shape=shape)
 
 
+@defines("ascontiguousarray")
+def _ascontiguousarray(a, dtype=None):
+    a = np.atleast_1d(np.asarray(a, dtype))
+    return np.ravel(a).reshape(a.shape)
+
+
+@defines("asarray_chkfinite")
+def _asarray_chkfinite(a, dtype=None):
+    a = np.asarray(a, dtype)
+    if not np.all(np.isfinite(a)):
+        raise ValueError("the array must have no inf or nan")
+    return a
+
+
 @defines("eye")
 def _eye(N, M=None, k=0, dtype=float):
     return np.asarray(np.arange(k, N + k)[:, None] == np.arange(N if M is None else M), dtype)
@@ -55,8 +70,9 @@ def _linspace(start, stop, num=50, endpoint=True, retstep=False, dtype=None):
     start, stop, steps = np.asarray(start, float), np.asarray(stop, float), num - 1 if endpoint else num
     step = (stop - start) / max(steps, 1)
     index = np.arange(num)[(slice(None), *(None,) * np.ndim(step))]
-    points = np.asarray(np.where((index == steps) & (steps > 0), stop, index * step + start), dtype)
-    return (points, step) if retstep else points
+    points = np.where((index == steps) & (steps > 0), stop, index * step + start)
+    points = np.asarray(np.floor(points) if np.asarray(0.0, dtype).dtype == int else points, dtype)
+    return (points, np.where(steps > 0, step, np.nan)) if retstep else points
 
 
 @defines("logspace")
@@ -66,6 +82,8 @@ def _logspace(start, stop, num=50, endpoint=True, base=10.0):
 
 @defines("meshgrid")
 def _meshgrid(*xi, indexing="xy", sparse=False):
+    if indexing not in ("xy", "ij"):
+        refuse("`indexing` must be `xy` or `ij`")
     swapped = indexing == "xy" and len(xi) > 1
     lines = tuple(np.ravel(x) for x in ((xi[1], xi[0], *xi[2:]) if swapped else xi))
     shape = tuple(len(line) for line in lines)
@@ -83,6 +101,8 @@ def _indices(dimensions):
 @defines("diag")
 def _diag(v, k=0):
     v = np.asarray(v)
+    if v.ndim > 2:
+        refuse("`diag` takes a vector or a matrix")
     if v.ndim != 1:
         return np.diagonal(v, k)
     matrix = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
@@ -92,7 +112,10 @@ def _diag(v, k=0):
 
 @defines("fill_diagonal")
 def _fill_diagonal(a, val):
-    np.diagonal(a)[:] = val
+    if a.ndim > 2:
+        a[np.diag_indices_from(a)] = val
+    else:
+        np.diagonal(a)[:] = val
 
 
 @defines("ndarray.fill")
@@ -128,10 +151,12 @@ def _triu_indices(n, k=0, m=None):
 
 
 @defines("diag_indices")
-def _diag_indices(n):
-    return np.arange(n), np.arange(n)
+def _diag_indices(n, ndim=2):
+    return (np.arange(n),) * ndim
 
 
 @defines("diag_indices_from")
 def _diag_indices_from(arr):
-    return np.diag_indices(len(arr))
+    if arr.ndim < 2 or arr.shape != (len(arr),) * arr.ndim:
+        raise ValueError("the array must have two axes or more, all of one length")
+    return np.diag_indices(len(arr), arr.ndim)

@@ -80,8 +80,8 @@ def _cov(m, y=None, rowvar=True, bias=False, ddof=None):
 @defines("corrcoef")
 def _corrcoef(x, y=None, rowvar=True):
     matrix = np.cov(x, y, rowvar)
-    spread = np.sqrt(np.diag(matrix))
-    return np.clip(matrix / spread[:, None] / spread, -1, 1)
+    spread = np.sqrt(np.diag(matrix) if np.ndim(matrix) else matrix)
+    return np.clip(matrix / (spread[:, None] if np.ndim(matrix) else spread) / spread, -1, 1)
 
 
 @defines("numpy.linalg.norm scipy.linalg.norm", fuses=True)

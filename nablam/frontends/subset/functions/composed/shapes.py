@@ -46,9 +46,11 @@ def _dstack(tup):
 
 @defines("block")
 def _block(arrays):
-    if isinstance(arrays[0], list):
-        return np.vstack(tuple(np.hstack(tuple(np.atleast_2d(part) for part in row)) for row in arrays))
-    return np.hstack(arrays)
+    if not isinstance(arrays[0], list):
+        return np.concatenate(tuple(np.atleast_1d(part) for part in arrays), -1)
+    if isinstance(arrays[0][0], list):
+        refuse("`block` is translated for a list, or a list of lists")
+    return np.concatenate(tuple(np.concatenate(tuple(np.atleast_2d(part) for part in row), -1) for row in arrays), -2)
 
 
 @defines("append")
@@ -90,7 +92,9 @@ def _split(ary, indices_or_sections, axis=0):
 
 @defines("take")
 def _take(a, indices, axis=None):
-    return np.ravel(a)[np.asarray(indices)] if axis is None else along(np.asarray(a), axis, np.asarray(indices))
+    indices = np.add(indices, 0)  # Bools are no mask here.
+    taken = np.ravel(a)[indices] if axis is None else along(np.asarray(a), axis, indices)
+    return taken if np.ndim(indices) else np.array(taken)
 
 
 @defines("take_along_axis")
@@ -138,8 +142,10 @@ def _roll(a, shift, axis=None):
     a = np.asarray(a)
     if axis is None:
         return np.roll(a.ravel(), shift, 0).reshape(a.shape) if a.ndim != 1 else np.roll(a, shift, 0)
-    for index, own in enumerate(axis if isinstance(axis, tuple) else (axis,)):
-        cut = -(shift[index] if np.ndim(shift) else shift) % max(a.shape[own], 1)
+    axes = axis if isinstance(axis, tuple) else (axis,)
+    for index, own in enumerate(axes):
+        places = np.broadcast_to(shift, len(axes))[index] if len(axes) > 1 else np.sum(shift)
+        cut = -places % max(a.shape[own], 1)
         a = np.concatenate((along(a, own, slice(cut, None)), along(a, own, slice(cut))), own)
     return a
 
@@ -152,7 +158,7 @@ def _repeat(a, repeats, axis=None):
     if not np.ndim(repeats):
         return along(a, axis, np.arange(a.shape[axis] * repeats) // repeats)
     ends = np.cumsum(np.broadcast_to(repeats, a.shape[axis]))
-    return along(a, axis, np.searchsorted(ends, np.arange(ends[-1]), "right"))
+    return along(a, axis, np.searchsorted(ends, np.arange(ends[-1] if len(ends) else 0), "right"))
 
 
 @defines("tile")
