@@ -120,3 +120,7 @@ Floats each_lane(double function(double), Floats x, Ints mask) {
     EACH_LANE(counts) lanes[l] = function(lanes[l]);
     return __builtin_memcpy(&x, lanes, sizeof x), x;
 }
+
+void add_items(double *restrict sums, const double *restrict terms, Int count) {
+    for (Int i = 0; i < count; i++) sums[i] += terms[i];
+}

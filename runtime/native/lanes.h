@@ -159,6 +159,7 @@ void *lane_as_array(Run *run, Place at, int shape, const Ints *local, Int parts,
 void return_rows(const Ints *local, Int parts, Ints rows, Int words, Ints mask, Bool adds);
 Bool repeats(const Int *rows, Int count);
 void add_columns(double *sums, const Floats *terms, Int count, Int parts);
+void add_items(double *sums, const double *terms, Int count);
 void scatter(Ints to, Ints words, Ints mask);
 void scatter_ints_added(Ints to, Ints amounts, Ints mask);
 Floats each_lane(double function(double), Floats x, Ints mask);
@@ -185,6 +186,14 @@ INLINE Floats counted(Floats x, Ints mask) { return CHOOSE(Floats, mask, x, FLOA
 
 /* So many terms of neighbouring sums wait for `add_columns`. */
 enum { PENDING = 64 };
+
+/* A strip holds the terms of the turns from `first` on, which go to the sums from `to` on. */
+enum { STRIP_TURNS = 128 };
+#define STRIP(name, turn) Floats name[STRIP_TURNS / LANES]; double *name##_to = 0; Int name##_first = turn
+#define END_STRIP(name, turn) add_items(name##_to, (double *)name, (turn) - name##_first), name##_first = turn
+#define DELAY(name, turn, sums, terms) \
+    if (RARELY(turn - name##_first == STRIP_TURNS)) END_STRIP(name, turn); \
+    name##_to = (sums) - (turn - name##_first), name[(unsigned long)(turn - name##_first) / LANES] = terms
 
 INLINE double added_in_order(double sum, Floats x) {
     _Pragma("GCC unroll 8") for (int l = 0; l < LANES; l++) sum += x[l];

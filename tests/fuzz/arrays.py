@@ -27,6 +27,8 @@ STEPS = (
     "let {new} = Array.make n 0.2 in for i = 0 to n - 1 do {new}.(i) <- $; {a}.(n - 1 - i) <- {new}.(i) done;",
     "let {new} = Array.make n 0.2 in for i = 0 to n - 1 do if {a}.(i) > 0.0137 then {new}.(i) <- $ done;",
     "let {new} = Array.make n 0.2 in for i = 0 to n - 2 do {new}.(i) <- {new}.(i) + $ done;",
+    "let {new} = Array.make n 0.2 in "
+    "for i = 1 to n - 1 do let u = $ in {new}.(i - 1) <- {new}.(i - 1) + u; {new}.(i) <- {new}.(i) - 0.5 * u done;",
     "let {new} = [|for i < n -> let old = {a}.(i) in {a}.(i) <- $; old|] in",
     "let {new} = let r = ref 0.3 in [|for i < n -> r := 0.5 * !r + $; !r|] in",
     "let {new} = {b} in for _ = 1 to 2 do let t = [|for i < n -> $|] in Array.blit t 0 {new} 0 n done;",
@@ -54,6 +56,7 @@ REDUCTIONS = (
     "let rec go i = if i >= min n 4 then 0.3 else let u = sin $ in u * go (i + 1) - go (i + 2) in go 0",
     "sum [|for j < n -> sin (sum [|for i < n -> {a}.(j) * $|])|]",
     "sum [|for i < n -> $|]",
+    "for i = 1 to n - 1 with s = 0.0 do s + {a}.(i - 1) * {a}.(i) + $ done",
     "dot {a} [|for i < n -> $|]",
     "logsumexp (Array.append [|0.0|] [|for i < n -> $|])",
 )

@@ -48,15 +48,15 @@ class _Chooser:
         blocks = [sum(map(self.plain, block.bindings)) for block in binding.blocks if not fails(block)]
         if not c.is_loop(binding):
             return 0.4 + max(blocks, default=0) + FUNCTION * is_function(binding)
-        turn = sum(blocks)
-        if any(state.type == FLOAT for state in binding.blocks[0].parameters):
-            turn = max(turn, 2.5)  # Each turn waits for the one before.
-        elif _compiler_vectorises(binding):
-            return START + TURNS * turn / 4
         try:
             plan = Plan(binding) if lanes_of(binding) else None
         except Unfit:
             plan = None
+        turn = sum(blocks)
+        if any(state.type == FLOAT for state in binding.blocks[0].parameters):
+            turn = max(turn, 2.5)  # Each turn waits for the one before.
+        elif _compiler_vectorises(binding) and not (plan and plan.delayed):  # It does not where two sums overlap.
+            return START + TURNS * turn / 4
         if plan and (together := _in_lanes(plan, plan.turn) / WIDTH + 3 * START / TURNS) < turn:
             self.plans[binding], turn = plan, together
         return START + _turns(binding, self.found) * turn

@@ -52,6 +52,9 @@ class _Emitter(Values):
         self.plain |= self.kept_factors(plan.turn)
         lanes, index = self.scaled("LANES"), Word(turn, COUNTING, INT, self.ahead)
         left = self.new("left", VARYING, INT, f"{last} + 1 - {index.vector}").text
+        self.strips = {store: self.fresh("strip") for store in plan.delayed}
+        for strip in self.strips.values():
+            self.line(f"STRIP({strip}, {turn});")
         with self.writer.braces(f"for (; {turn} <= {last}; {turn} += {lanes})"):
             self.line(restart) if restart else None
             self.words[plan.index] = [index]
@@ -69,6 +72,8 @@ class _Emitter(Values):
             if isinstance(plan.loop.operator, c.Generate):
                 self.give(self.one(target), index)
         self.line(f"{leave}: ;")
+        for strip in self.strips.values():
+            self.line(f"END_STRIP({strip}, MIN({turn}, {last} + 1));")
         for total, sums in zip(totals, apart, strict=True):
             if sums:
                 self.add_across(total, sums)

@@ -19,6 +19,7 @@ from nablam.runtime.native.layout import leaves
 
 NUMBERS = (FLOAT, INT, BOOL, UNIT)
 LARGEST_WIDE = 600  # Bindings in a turn.
+LARGEST_DELAYED = 40  # A longer turn has other work to do while a load waits.
 DIVISIONS = (c.Prim("/"), c.Prim("mod"))
 
 
@@ -102,7 +103,7 @@ class Plan:
     pair of arrays in `apart` must be two.
 
     A `wide` loop takes several vectors of turns at once. `columns` has, for an inner loop, the shared sums whose terms
-    can wait until there are enough to add side by side.
+    can wait until there are enough to add side by side. The terms of `delayed` sums wait for a strip of turns.
     """
 
     def __init__(self, loop: Binding) -> None:
@@ -137,6 +138,25 @@ class Plan:
         innermost = [b for b in c.walk(self.turn) if c.is_loop(b) and not any(map(c.is_loop, c.walk(*b.blocks)))]
         self.columns = {b: stores for b in innermost if (stores := self._columns(b))}
         self.wide = c.size(self.turn) <= LARGEST_WIDE and any(map(self._waits, innermost))
+        is_short = c.size(self.turn) <= LARGEST_DELAYED and not innermost
+        self.delayed = self._overlapping() if self.loose and is_short and not self.agreed else []
+
+    def _overlapping(self) -> list[Binding]:
+        """All but one of the sums `a.(i + k) <- a.(i + k) + x`, as in the adjoint of a stencil.
+
+        A load waits for a recent store of a vector that it overlaps. A sum at the index i may be read, and so stays.
+        """
+        runs = [
+            store
+            for store in filter(self.is_shared_sum, self.turn.bindings)
+            if [*map(self.of, store.arguments[:2])] == [[Pace.SAME], [Pace.COUNTING]]
+            and store.arguments[2].type == FLOAT
+        ]
+        arrays, indices = ({store.arguments[k] for store in runs} for k in range(2))
+        if len(arrays) > len(indices):  # Some go to different arrays at one index, so these are hardly slices of one.
+            return []
+        shifted = [store for store in runs if not self.is_slot(store)]
+        return shifted[len(shifted) == len(runs) :]
 
     def _columns(self, loop: Binding) -> list[Binding]:
         """The exact shared sums `a.(j) <- a.(j) + x` of a loop up through j."""

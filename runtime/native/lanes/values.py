@@ -54,6 +54,7 @@ class Values:
         self.full = "full"  # C that holds only if all turns count.
         self.borrowed: list[str] = []  # The local sums of rows, as the arguments of `return_rows`.
         self.waiting: dict[Binding, str] = {}  # Shared sums whose terms are first put here.
+        self.strips: dict[Binding, str] = {}  # Those of the delayed sums.
         self.words: dict[Atom, list[Word]] = {}
         self.masks: list[str] = []
 
@@ -253,6 +254,9 @@ class Values:
         sum_ = self.plan.sums[store]
         array, index = self.place(store, is_checked(store) or is_checked(sum_.read))
         paths = [path for path, _ in leaves(array.type.arguments[0])]
+        if store in self.strips:
+            terms, turn = " + ".join(map(self.signed, sum_.addends)), self.one(self.plan.index).text
+            return self.line(f"DELAY({self.strips[store]}, {turn}, &{self.cell(array, index, 0)}, {terms});")
         for addend in sum_.addends:
             k, type_ = paths.index("".join(f"._{step}" for step in addend.path)), addend.amount.type
             if store in self.waiting:

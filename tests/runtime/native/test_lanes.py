@@ -80,6 +80,25 @@ def test_a_loop_runs_in_lanes_and_gives_the_same(build, request, name):
     assert all(holds(build, IN_LANES[name], (False, True) if request.node.get_closest_marker("slow") else [False]))
 
 
+STRIPS = {
+    "adjoint of a stencil": """let f a = sum_over (Array.length a - 2) (fun i -> a.(i) * a.(i + 1) * a.(i + 2)) in
+        shown (grad f a)""",
+    "up to an error": """for i = 0 to 9 * n - 2 + odd do a.(i) <- a.(i) + 1.0; a.(i + 1) <- a.(i + 1) - float i done;
+        shown a""",
+    "one array or two": """let b = if odd = 0 then a else Array.copy a and k = m mod 4 in
+        for i = 0 to 9 * n - 4 do a.(i + k) <- a.(i + k) + 0.5; b.(i + 1) <- b.(i + 1) + float i done; shown (a, b)""",
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * bool(k)) for k, name in enumerate(STRIPS)]
+)
+def test_sums_that_overlap_wait_in_strips(build, name):
+    text = "let a = Array.init (9 * n) noise ;; " + STRIPS[name]
+    assert [" STRIP(" in c_source(stage(DATA + text, fast_math=fast)) for fast in (False, True)] == [False, True]
+    holds(build, text, [True])
+
+
 def nest(body):
     return f"for i = 0 to n - 1 do for j = 0 to m - 1 do {body} done done; shown (rows, w, v, grid)"
 
