@@ -73,8 +73,9 @@ def used_files(source: Source) -> list[tuple[str, str]]:
                     path = Path(name).parent / cast(Use, item).path
                     used = Source(str(path), read_text(str(path)))
                     found.append((os.path.realpath(path), used.text))
-                    pending += [used] * (found[-1][0] not in seen)
-                    seen.add(found[-1][0])
+                    place = found[-1][0], os.path.realpath(path.parent)  # A link uses the files that are beside it.
+                    pending += [used] * (place not in seen)
+                    seen.add(place)
     return found
 
 

@@ -125,3 +125,15 @@ def test_a_call_from_python_is_compiled_once_for_its_text_places_types_and_setti
             call("\n" * (line - 1) + "let f x = 1 mod x", 0)
         assert raised.value.span.line == line
     assert len(started) == 6
+
+
+def test_a_file_with_two_names_uses_the_files_beside_the_one_that_is_read(command, folder):
+    for name in ("here", "there"):
+        Path(name).mkdir()
+    Path("a.nab").write_text('#use "b.nab"\n#use "there/c.nab"\nlet () = print k')
+    Path("b.nab").write_text('#use "here/c.nab"')
+    Path("here/c.nab").write_text('#use "k.nab"')
+    Path("there/c.nab").symlink_to("../here/c.nab")
+    for k in (1, 2):
+        Path("here/k.nab").write_text(f"let k = {k}")
+        assert command("a.nab").out == f"{k}\n"
