@@ -40,7 +40,8 @@ def mark_lanes(program: Program, fast_math: bool) -> Program:
     if not marker.marked:
         return program
     lines = sorted({loop.span.line for loop in marker.marked if not loop.span.source.builtin})
-    note = f"{len(marker.marked)} loops may run their turns side by side, from the lines {', '.join(map(str, lines))}"
+    note = f"Loops whose turns may run side by side: {len(marker.marked)}"
+    note += f", from line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}" if lines else ""
     return Program(program.variants, functions, main, (note,))
 
 
