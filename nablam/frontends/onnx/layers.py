@@ -96,7 +96,7 @@ def _windows(g: Graph, x: Value, axes: Sequence[_Axis], fill: s.Term) -> Value:
     after = [axis.extent - axis.size - axis.before for axis in axes]
     x = g.transposed(x, [*range(1, len(x.shape)), 0])
     x = g.padded(x, [0, *[axis.before for axis in axes], 0], [0, *after, 0], fill)
-    x = g.made(x.shape, "packed", g.tensor(x))
+    x = g.made(x.shape, "Tensor.packed", g.tensor(x))
     for index, axis in enumerate(axes, 1):
         shape = (*x.shape[:index], axis.outputs, *x.shape[index + 1 :], axis.kernel)
         sizes = map(literal, (index, axis.kernel, axis.stride, axis.dilation))

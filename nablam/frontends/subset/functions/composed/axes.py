@@ -176,7 +176,8 @@ def _gradient(f, *spacing, axis=None):
     h = np.diff(x) if np.ndim(x) else np.full(f.shape[-1] - 1, x, float)
     slopes = np.diff(f) / h
     inner = (slopes[..., :-1] * h[1:] + slopes[..., 1:] * h[:-1]) / (h[:-1] + h[1:])
-    return np.moveaxis(np.concatenate((slopes[..., 0, None], inner, slopes[..., -1:]), -1), -1, axis or 0)
+    whole = np.concatenate((slopes[..., 0, None], inner, slopes[..., -1:]), -1)
+    return np.ascontiguousarray(np.moveaxis(whole, -1, axis or 0))
 
 
 @defines("trapezoid trapz scipy.integrate.trapezoid")
