@@ -1,11 +1,12 @@
 """The public names of the package."""
 
-import copy
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache, partial, update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, Protocol, overload
+
+import numpy as np
 
 from nablam.frontends.derivatives import Derivative
 from nablam.frontends.subset.definition import Target, read_function
@@ -100,6 +101,7 @@ class _Same:
         self.f, self.parts = f, [f]  # Holding the parts keeps their ids from being used again.
         if isinstance(f, FunctionType):
             self.parts = [f.__code__, f.__globals__, *(f.__closure__ or ()), *(f.__defaults__ or ())]  # type: ignore[list-item]
+            self.parts += (f.__kwdefaults__ or {}).values()
         elif isinstance(f, MethodType):
             self.parts = [f.__func__, f.__self__]  # type: ignore[list-item]
         self.key = tuple(map(id, self.parts))
@@ -143,6 +145,11 @@ def _derivative(name: str, meaning: str) -> _Maker:
     return derivative
 
 
+def _copied(leaf: Any) -> Any:
+    """`copy.copy` of a tensor of PyTorch would share its items."""
+    return np.asarray(leaf).copy() if hasattr(leaf, "__array__") and not isinstance(leaf, np.generic) else leaf
+
+
 def pullback(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0
 ) -> Callable[..., tuple[Any, Callable[[Any], Any]]]:
@@ -154,7 +161,7 @@ def pullback(
     reverse, place = own._derived(derivative), max(derivative.chosen) + 1
 
     def forward(*arguments: Any, **keywords: Any) -> tuple[Any, Callable[[Any], Any]]:
-        kept = mapped(lambda x: copy.copy(x) if hasattr(x, "__array__") else x, own._positional(arguments, keywords))
+        kept = mapped(_copied, own._positional(arguments, keywords))
         y = own(*kept)
         specialised = reverse._specialise(reverse._bind([*kept[:place], y, *kept[place:]], {}))
         run = specialised.snapshot()

@@ -136,7 +136,7 @@ class Calls(Writer):
             case k.Tuple(_, k.Closure(Derivative() as derivative)) if not keywords:
                 return derived(self, derivative, partial(self.apply, parts(function)[0]), arguments)
             case k.Tuple(_, k.Closure(Back() as back)) if len(arguments) == 1:
-                return pulled_back(self, back, parts(function)[0], arguments[0])
+                return pulled_back(self, back, parts(function)[0], parts(function)[1], arguments[0])
             case k.Tuple(_, k.Closure(code)) if code is partial:
                 inner, first, named = parts(function)
                 return self.apply(inner, [*parts(first), *arguments], {**fields(named), **keywords})

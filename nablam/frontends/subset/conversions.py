@@ -10,7 +10,7 @@ from nablam.frontends import terms
 from nablam.frontends.subset import arrays, indexing, lists, scalars
 from nablam.frontends.subset import kinds as k
 from nablam.frontends.subset.kinds import BOOL, FLOAT, FLOAT64, INT64, Array, Items, Kind, Refused
-from nablam.frontends.subset.writer import NEVER, Code, Writer, constant, parts, tuple_code
+from nablam.frontends.subset.writer import NEVER, NONE, Code, Writer, constant, parts, tuple_code
 from nablam.frontends.terms import NOTHING, call, pack
 from nablam.lang.parse import syntax as s
 
@@ -157,6 +157,25 @@ def alike(one: Kind, other: Kind) -> bool:
         return FLOAT if (own := k.scalar(kind)) == FLOAT64 else own or kind
 
     return plain(one) == plain(other)
+
+
+def require_shapes(w: Writer, one: Code, other: Code, message: str) -> None:
+    """For data that are `alike`. A derivative counts only their floats, and so would take a matrix's transpose."""
+
+    def check_items(mine: Code, theirs: Code) -> Code:
+        require_shapes(w, mine, theirs, message)
+        return NONE
+
+    if _is_flat(one.kind):
+        w.require(call("=", parts(one)[1].term, parts(other)[1].term), message)
+    elif isinstance(one.kind, k.Tuple):
+        for mine, theirs in zip(parts(one), parts(other), strict=True):
+            require_shapes(w, mine, theirs, message)
+    elif isinstance(one.kind, Array | Items) and isinstance(other.kind, Array | Items):
+        w.require(call("=", call("Array.length", one.term), call("Array.length", other.term)), message)
+        if not k.scalar(one.kind.item):
+            each, _ = w.function([one.kind.item, other.kind.item], check_items)
+            w.emit(call("Array.iter2", each, one.term, other.term))
 
 
 def as_direction(w: Writer, code: Code, like: Kind) -> Code:

@@ -228,3 +228,33 @@ def test_what_numpy_rejects_is_an_error(tmp_path, body, message):
 def test_what_would_differ_from_numpy_is_refused(tmp_path, body):
     with pytest.raises(nablam.Error, match="is translated"):
         nablam.function(defined(tmp_path, f"return {body}"))(*arguments(0))
+
+
+@pytest.mark.parametrize("derivative", [nablam.jvp, nablam.vjp])
+@pytest.mark.parametrize(
+    ("x", "direction"),
+    [
+        (np.ones((2, 3)), np.ones((3, 2))),
+        ((np.ones(1), np.ones(2)), (np.ones(2), np.ones(1))),
+        ([np.ones(1), np.ones(2)], [np.ones(2), np.ones(1)]),
+    ],
+)
+def test_a_direction_with_as_many_floats_in_another_shape_is_an_error(derivative, x, direction):
+    product = derivative(lambda a: a)
+    assert [np.shape(part) for part in product(x, x)[1]] == [np.shape(part) for part in x]
+    with pytest.raises(nablam.Error, match="must have the shape that it has in the"):
+        product(x, direction)
+
+
+def test_a_backpropagator_takes_only_the_shape_of_its_result():
+    @nablam.function
+    def slopes(m, cotangent):
+        return nablam.pullback(lambda a: 2 * a)(m)[1](cotangent)
+
+    assert slopes(np.ones((1, 2)), np.ones((1, 2))).tolist() == [[2, 2]]
+    with pytest.raises(nablam.Error, match="must have the shape that it has in the result"):
+        slopes(np.ones((1, 2)), np.ones((2, 1)))
+
+
+def test_functions_that_differ_only_in_a_keyword_default_are_told_apart():
+    assert [nablam.grad(lambda x, *, k=k: k * x)(1.0) for k in (2.0, 3.0)] == [2, 3]

@@ -118,6 +118,13 @@ def test_jax_goes_backward_with_the_constants_that_went_forward():
     assert back(1.0)[0].tolist() == [2, 0]
 
 
+def test_a_backpropagator_keeps_a_copy_of_a_tensor():
+    x = library("torch").ones(2)
+    _, back = nablam.pullback(lambda x: x @ x)(x)
+    x *= 5
+    assert back(1.0).tolist() == [2, 2]
+
+
 def test_a_dask_cluster_sums_gradients_over_chunks():
     library("distributed")
     from sklearn.linear_model import LogisticRegression
