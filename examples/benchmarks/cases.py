@@ -19,6 +19,7 @@ from measure import HERE, NABLAM, Bench, Cost, execute
 
 Table = Iterator[Sequence[str]]
 
+UNCACHED = ("env", "NABLAM_NO_CACHE=1", *NABLAM)  # Or the quickest run would be one that skips the passes.
 COUNTED_SIZES = {"det": 6, "gmm": 30, "llsq": 100, "lse": 1_000, "lstm": 10, "ode": 20}
 TIMED_SIZES = {"det": 8, "gmm": 300, "llsq": 2_000, "lse": 50_000, "lstm": 150, "ode": 500}
 
@@ -78,7 +79,7 @@ def compiling(bench: Bench, names: Sequence[str] = ("gmm.nab", "lstm.nab")) -> T
 
 def startup(bench: Bench) -> Table:
     """The two run in turn, so that both meet the same load."""
-    commands = (*NABLAM, "eval", "1 + 1"), (sys.executable, "-c", "import lark, attrs")
+    commands = (*UNCACHED, "eval", "1 + 1"), (sys.executable, "-c", "import lark, attrs")
     ours, theirs = zip(*[[execute(*command) for command in commands] for _ in range(5 * bench.repeats)], strict=True)
     if {printed for printed, _ in ours} != {"2\n"}:
         sys.exit(f"1 + 1 gives {ours[0][0]!r}")
@@ -94,7 +95,7 @@ def growth(bench: Bench, lines: int = 400) -> Table:
         for n in (lines, 10 * lines):
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "chain.nab").write_text(chain.text(n), encoding="utf-8")
-                runs = [execute(*NABLAM, "run", Path(folder, "chain.nab")) for _ in range(bench.repeats)]
+                runs = [execute(*UNCACHED, "run", Path(folder, "chain.nab")) for _ in range(bench.repeats)]
             printed, cost = min(runs, key=lambda run: run[1])
             if not math.isclose(float(printed), chain.slope(n), rel_tol=1e-9):
                 sys.exit(f"the chain of {n} {name} gives {printed}, not {chain.slope(n)}")

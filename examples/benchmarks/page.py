@@ -30,6 +30,7 @@ def with_figures(page: str, name: str, figures: str) -> str:
     return f"{page[: found.start(1)]}{figures}\n{page[found.end(1) :]}"
 
 
-def rewrite(name: str, figures: str) -> None:
+def rewrite(part: str, name: str, figures: str) -> None:
+    """Each `part` of the page has a command of its own, and so names its own machine."""
     page = with_figures(PAGE.read_text(encoding="utf-8"), name, figures)
-    PAGE.write_text(with_figures(page, "machine", f"The machine: {machine()}."), encoding="utf-8")
+    PAGE.write_text(with_figures(page, f"machine of {part}", f"The machine: {machine()}."), encoding="utf-8")

@@ -25,7 +25,7 @@ def main(names: Sequence[str], repeats: int, python: str) -> None:
             figures = pool.submit(table, name, Bench(repeats, python)).result()
         click.echo(f"{name}\n\n{figures}\n")
         if repeats >= 3:  # As the page says of all its figures.
-            page.rewrite(name, figures)
+            page.rewrite("the interpreter", name, figures)
 
 
 if __name__ == "__main__":

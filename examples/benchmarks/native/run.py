@@ -59,7 +59,7 @@ def main(names: Sequence[str], ad: str, only_c: bool, only: str | None, source: 
     click.echo("\n\n".join([figures, *extras.values()]))
     if not (names or only or only_c or ad != "auto"):
         for name, table in {"native": figures, **extras}.items():
-            page.rewrite(name, table)
+            page.rewrite("native code", name, table)
         report.plot(*costs.values(), list(entrants), page.PAGE.with_suffix(".svg"))
 
 
