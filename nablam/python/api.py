@@ -147,7 +147,7 @@ def _derivative(name: str, meaning: str) -> _Maker:
 
 def _copied(leaf: Any) -> Any:
     """`copy.copy` of a tensor of PyTorch would share its items."""
-    return np.asarray(leaf).copy() if hasattr(leaf, "__array__") and not isinstance(leaf, np.generic) else leaf
+    return np.asanyarray(leaf).copy() if hasattr(leaf, "__array__") and not isinstance(leaf, np.generic) else leaf
 
 
 def pullback(

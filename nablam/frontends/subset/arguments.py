@@ -28,6 +28,8 @@ def kind_of(value: Any, ints: bool = False, listed: bool = False) -> Kind:
     if hasattr(value, "__array__") and not isinstance(value, type | str):
         if type(value) is not np.ndarray and np.ma.is_masked(value):
             raise Refused("an array with no masked item")
+        if isinstance(value, np.matrix):
+            raise Refused("a plain array, since a `numpy.matrix` has its own `*` and indexing")
         if (array := np.asarray(value)).dtype.kind not in _ITEMS:
             raise Refused("an array of real numbers")
         return Known(value) if ints and isinstance(value, np.integer) else _array_kind(array.dtype.kind, array.ndim)

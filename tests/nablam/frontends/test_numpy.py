@@ -258,3 +258,13 @@ def test_a_backpropagator_takes_only_the_shape_of_its_result():
 
 def test_functions_that_differ_only_in_a_keyword_default_are_told_apart():
     assert [nablam.grad(lambda x, *, k=k: k * x)(1.0) for k in (2.0, 3.0)] == [2, 3]
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("wrap", [nablam.function, nablam.pullback])
+def test_an_array_whose_operators_are_not_numpys_is_refused(wrap):
+    square = wrap(lambda a: a * a)
+    with pytest.raises(TypeError, match="a plain array"):
+        square(np.matrix([[1.0, 2.0], [3.0, 4.0]]))
+    with pytest.raises(TypeError, match="no masked item"):
+        square(np.ma.array([1.0, 2.0], mask=[False, True]))
