@@ -15,7 +15,7 @@ LARGEST = 200  # Bindings in a turn.
 
 
 def relays(loop: Binding) -> dict[Binding, Binding]:
-    """Each such read of a float, with its store."""
+    """Each such read of a float, with its store. The read comes first, since the store sets the variable anew."""
     (turn,) = loop.blocks
     if not isinstance(loop.operator, c.Loop) or len(turn.bindings) > LARGEST:
         return {}
@@ -40,4 +40,9 @@ def relays(loop: Binding) -> dict[Binding, Binding]:
                     return {}
                 last_stores[offsets[index]] = binding
     pairs = [(read, last_stores.get(offset + loop.operator.step)) for read, offset in first_reads]
-    return {read: store for read, store in pairs if store and store.arguments[0] is read.arguments[0]}
+    place = turn.bindings.index
+    return {
+        read: store
+        for read, store in pairs
+        if store and store.arguments[0] is read.arguments[0] and place(read) < place(store)
+    }

@@ -1,5 +1,7 @@
 """An item that the next turn reads goes through a variable, unless another store may reach it."""
 
+import math
+
 import pytest
 from support import stage
 
@@ -20,6 +22,7 @@ READ_AGAIN = [
     "for i = 1 to n do b.(i - 1) <- 0.25; a.(i) <- a.(i - 1) + 1.0 done",
     "for i = 1 to n do a.(i) <- a.(i - 1) + 1.0; b.(3) <- 0.25 done",
     "for i = 1 to n do a.(i) <- a.(i - 1) + 1.0; if i > 2 then b.(i) <- 0.25 done",
+    "for i = 1 to n do a.(i) <- a.(i) + 1.0; a.(i - 1) <- a.(i - 1) * 0.5 done",
     "for i = 2 to n do a.(i) <- a.(i - 2) + 1.0 done",
     "let m = [|a; b|] in for i = 1 to n do let row = m.(i mod 2) in row.(i) <- row.(i - 1) + 1.0 done",
 ]
@@ -36,3 +39,10 @@ def test_the_results_are_the_interpreter_s(build):
     for turns in (0, 1, 8, 9):
         for same in (0, 1):
             assert bool(built.agreed(turns, same).error) == (turns == 9)
+
+
+def test_the_gradient_of_products_of_neighbours(build):
+    f = "fun a -> for i = 1 to n with s = 0.0 do s + a.(i - 1) * a.(i) done"
+    slopes = build(f"{DATA}Array.iter print (grad ({f}) a)").native(8, 0).output.split()
+    neighbours = [sum(math.sin(j) for j in (i - 1, i + 1) if 0 <= j <= 8) for i in range(9)]
+    assert [*map(float, slopes)] == pytest.approx(neighbours)
