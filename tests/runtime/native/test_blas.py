@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import stage
+from support import run, stage
 
 from nablam.lang import core as c
 
@@ -29,11 +29,18 @@ def test_only_fast_math_uses_a_blas():
     assert used == [set(), {"_blas"}]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_singular_matrix_has_no_finite_answer(seed):
+    text = f"""let a = Array.init 33 (fun i -> Array.init 33 (fun j -> sin (float ({seed} + i * i * j + j * j))))
+      ;; a.(20) <- a.(3); print (logdet a); print (Float.is_finite (sum (solve a a.(0))))"""
+    assert run(text, fast_math=True).output.split() == ["-inf", "false"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("derivative", "ad"), [("grad", "auto"), ("diff", "auto"), ("diff", "tower")])
 def test_values_and_slopes(build, derivative, ad):
     built = build(TEXT.replace("DERIVATIVE", derivative), {"fast_math": True, "ad": ad})
     wanted = [f(0.5), (f(0.5 + 1e-6) - f(0.5 - 1e-6)) / 2e-6]
-    for run in (built.native, built.interpreted)[: 1 + (derivative == "grad" and ad == "auto")]:
-        assert list(map(float, run(40, 0).output.split())) == pytest.approx(wanted, rel=1e-7)
+    for way in (built.native, built.interpreted)[: 1 + (derivative == "grad" and ad == "auto")]:
+        assert list(map(float, way(40, 0).output.split())) == pytest.approx(wanted, rel=1e-7)
     assert built.native(40, "nan").output.split() == ["nan", "nan"]
