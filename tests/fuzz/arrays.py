@@ -27,8 +27,6 @@ STEPS = (
     "let {new} = Array.make n 0.2 in for i = 0 to n - 1 do {new}.(i) <- $; {a}.(n - 1 - i) <- {new}.(i) done;",
     "let {new} = Array.make n 0.2 in for i = 0 to n - 1 do if {a}.(i) > 0.0137 then {new}.(i) <- $ done;",
     "let {new} = Array.make n 0.2 in for i = 0 to n - 2 do {new}.(i) <- {new}.(i) + $ done;",
-    "let {new} = Array.make n 0.2 in "
-    "for i = 1 to n - 1 do let u = $ in {new}.(i - 1) <- {new}.(i - 1) + u; {new}.(i) <- {new}.(i) - 0.5 * u done;",
     "let {new} = [|for i < n -> let old = {a}.(i) in {a}.(i) <- $; old|] in",
     "let {new} = let r = ref 0.3 in [|for i < n -> r := 0.5 * !r + $; !r|] in",
     "let {new} = {b} in for _ = 1 to 2 do let t = [|for i < n -> $|] in Array.blit t 0 {new} 0 n done;",
@@ -56,10 +54,10 @@ REDUCTIONS = (
     "let rec go i = if i >= min n 4 then 0.3 else let u = sin $ in u * go (i + 1) - go (i + 2) in go 0",
     "sum [|for j < n -> sin (sum [|for i < n -> {a}.(j) * $|])|]",
     "sum [|for i < n -> $|]",
-    "for i = 1 to n - 1 with s = 0.0 do s + {a}.(i - 1) * {a}.(i) + $ done",
     "dot {a} [|for i < n -> $|]",
     "logsumexp (Array.append [|0.0|] [|for i < n -> $|])",
 )
+INNER = ("1 to n - 2", "1 to n - 2", "n - 2 downto 1")
 INDICES = (*["i"] * 8, "n - 1 - i", "0", "i / 2", "(i + 1) mod n", "max 0 (i - 1)")
 
 
@@ -74,13 +72,27 @@ class Arrays(Values):
         text += f"let {arrays[0]} = [|for i < n -> {scalars[0].text} * cos (float i)|] in "
         children = [self.term(FLOAT, scope, share) for share in self.split(size - 1, 2)]
 
+        reckless = self.chance(4)  # Several loops then fail, each in another turn.
+
         def item():
-            indices = (*INDICES, *["i + 1"] * self.chance(15))
+            indices = ("i", "i + 1", "3 * i", "i - 1") if reckless else (*INDICES, *["i + 1"] * self.chance(15))
             reads = [code(FLOAT, f"{self.pick(*arrays, arrays[-1])}.({self.pick(*indices)})") for _ in range(2)]
             other = self.pick(reads[1], reads[1], *scalars)
             return self.pick(self.mix(reads[0], other), code(FLOAT, "$ * $", reads[0], other)).tagged("array loop")
 
+        def near():
+            return f"{self.pick(*arrays, arrays[-1])}.({self.pick('i - 1', 'i', 'i + 1')})"
+
+        def stencil():
+            """Stores and sums at neighbouring indices, in any order."""
+            cells = [near() for _ in range(self.pick(1, 2, 2, 3))]
+            terms = [self.pick(f"0.5 * {near()}", f"sin {near()} * {scalars[1].text}", "0.25") for _ in cells]
+            stores = [f"{x} <- {self.pick(x, x, near())} + {term}" for x, term in zip(cells, terms, strict=True)]
+            return f"for i = {self.pick(*INNER)} do {'; '.join(stores)} done; "
+
         for _ in range(self.pick(0, 1, 1, 2, 3)):
+            if self.chance(15):
+                text += stencil()
             children.append(code(FLOAT, "sin $", item()) if self.chance(40) else item())
             text += (
                 self.pick(*STEPS).format(a=self.pick(*arrays), b=self.pick(*arrays), new=(new := self.name("a"))) + " "
@@ -89,6 +101,9 @@ class Arrays(Values):
         totals = [
             code(FLOAT, self.pick(*REDUCTIONS).format(a=self.pick(*arrays)), item()) for _ in range(self.pick(1, 1, 2))
         ]
+        if self.chance(15):
+            term = f"{near()} * {near()} - {self.pick(near(), f'sin {near()}')}"
+            totals[0] = code(FLOAT, f"for i = {self.pick(*INNER)} with s = $ do s + {term} done", totals[0])
         total, v = (
             code(FLOAT, text + "$", *children, self.mix(*totals) if totals[1:] else totals[0]),
             self.variable(FLOAT),
