@@ -75,7 +75,7 @@ class Arrays(Values):
         reckless = self.chance(4)  # Several loops then fail, each in another turn.
 
         def item():
-            indices = ("i", "i + 1", "3 * i", "i - 1") if reckless else (*INDICES, *["i + 1"] * self.chance(15))
+            indices = ("i", "i", "i", "i + 1", "3 * i") if reckless else (*INDICES, *["i + 1"] * self.chance(15))
             reads = [code(FLOAT, f"{self.pick(*arrays, arrays[-1])}.({self.pick(*indices)})") for _ in range(2)]
             other = self.pick(reads[1], reads[1], *scalars)
             return self.pick(self.mix(reads[0], other), code(FLOAT, "$ * $", reads[0], other)).tagged("array loop")

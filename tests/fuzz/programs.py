@@ -96,7 +96,7 @@ class Generator(Control, Arrays, Derivatives):
     def kernel(self):
         x, self.deepest, self.opacity = self.variable(self.pick(FLOAT, FLOAT, VECTOR), "x"), 1, 0
         body = self.array_loops(FLOAT, Scope(depth=1).bind(x), 0)
-        mode = "plain" if self.plain else self.pick("vjp", "vjp", "vjp", "vjp", "pullback", "jvp")
+        mode = "plain" if self.plain else self.pick("vjp", "vjp", "vjp", "grad", "grad", "pullback", "jvp")
         f = code(Type("->", (x.type, FLOAT)), f"fun ({x.text} : {x.type}) -> $", body)
         if not self.plain and self.chance(10):
             f = code(f.type, "fun x -> sum (flatten (grad $ x))", f).tagged("depth 2")
@@ -105,6 +105,7 @@ class Generator(Control, Arrays, Derivatives):
     def call(self, mode, takes, gives, repeats):
         how = {
             "vjp": "vjp f {x} {d_y}",
+            "grad": "snd (vjp f {x} {d_y})",  # With the value unused, other loops meet.
             "pullback": "let y, back = pullback f {x} in let first = back {d_y} in (y, first, back {d_y})",
             "jvp": "jvp f {x} {d_x}",
             "derivatives": "derivatives f {x} 3",
