@@ -67,6 +67,7 @@ def _compiler_vectorises(loop: Binding) -> bool:
     inside, index = list(c.walk(*loop.blocks)), loop.blocks[0].parameters[:1]
     on_index = {binding.target for binding in inside if binding.arguments[:1] == index}
     branches_on_data = any(b.blocks and (c.is_loop(b) or b.arguments[0] not in on_index) for b in inside)
+    branches_on_data |= c.Prim("times") in [b.operator for b in inside]  # Its guard is a branch.
     written = {b.arguments[0] for b in inside if writes(b.operator)}
     # It gives up where too many arrays might overlap.
     return len(inside) < 32 and len(written) < 4 and not branches_on_data and not any(map(is_function, inside))
