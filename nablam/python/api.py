@@ -121,7 +121,8 @@ def _translated(same: _Same) -> Function:
 def _function(name: str, f: Callable[..., Any]) -> Function:
     own = f if isinstance(f, Function) else _translated(_Same(f))
     if not own._names:
-        raise TypeError(f"`{name}` takes a function with a parameter, and `{own.__name__}` has none")
+        hint = "A `*args`, as in the wrapper of a decorator, does not count: pass a lambda that names the arguments"
+        raise TypeError(f"`{name}` takes a function with a parameter, and `{own.__name__}` has none. {hint}")
     return own
 
 
