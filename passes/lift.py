@@ -10,7 +10,6 @@ of its length. Therefore a function that needs very many is made into a closure 
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 
 from attrs import evolve
 
@@ -18,8 +17,7 @@ from nablam.lang import core as c
 from nablam.lang.core import NOTHING, Atom, Binding, Block, Function, Program, Var
 from nablam.lang.graphs import components
 from nablam.lang.nouns import noun
-from nablam.lang.rewrite import Builder, Rewriter
-from nablam.lang.types import UNIT
+from nablam.lang.rewrite import Rewriter
 
 MOST_PASSED_ON = 32
 
@@ -35,14 +33,6 @@ def lift_counting_captures(program: Program, most: float = math.inf) -> tuple[Pr
     lifted = lifter.program(program)
     counts = {lifter.functions[function]: len(captured) for function, captured in lifter.captured.items()}
     return c.prune(Program(program.variants, lifter.lifted | lifted.functions, lifted.main)), counts
-
-
-def drop_below(first: Sequence[Binding], program: Program) -> Program:
-    """The reverse of lifting: `main` starts with `first`, and the functions become local, so they may use its names."""
-    main, local = program.main, Builder()
-    for group in components(c.call_graph(program.functions)):
-        local.emit(c.Define(tuple(group)), (), UNIT, [program.functions[function] for function in group])
-    return Program(program.variants, {}, evolve(main, bindings=(*first, *local.bindings, *main.bindings)))
 
 
 class _Captures:

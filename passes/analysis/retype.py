@@ -1,14 +1,14 @@
 """Rewriting by the flow analysis: a pass says what some shapes become, and the types around them follow."""
 
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from attrs import evolve
 
-from nablam.lang.core import Apply, Atom, Block, Function, Program, Var
+from nablam.lang.core import Block, Function, Program, Var
 from nablam.lang.names import Names
-from nablam.lang.rewrite import Build, Rewriter
-from nablam.lang.types import BUILTIN_VARIANTS, CONS, UNIT, Type, Variant, Variants, substitute, uncurry
-from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Shape
+from nablam.lang.rewrite import Rewriter
+from nablam.lang.types import BUILTIN_VARIANTS, CONS, Type, Variant, Variants, substitute
+from nablam.passes.analysis.flow import Flow, Shape
 
 
 class Retyper:
@@ -90,36 +90,3 @@ class Reshaper(Rewriter):
 
     def program(self, program: Program) -> Program:
         return evolve(super().program(program), variants=self.types.variants)
-
-
-class ClosureMaker(Reshaper):
-    """For a pass that changes how some functions are called. Its own lambdas are named after the function around."""
-
-    enclosing = Function("main", (), UNIT, origin="main")
-
-    def function(self, function: Function, body: Block) -> Block:
-        outer, self.enclosing = self.enclosing, function
-        block, self.enclosing = self.function_body(function, body), outer
-        return block
-
-    def function_body(self, function: Function, body: Block) -> Block:
-        return self.block(body)
-
-    def local(self, suffix: str, parameters: Sequence[Var], body: Build) -> Atom:
-        return self.lambda_(f"{self.enclosing.name}_{suffix}", parameters, body, self.enclosing.origin)
-
-    def apply(self, function: Atom, *arguments: Atom) -> Atom:
-        return self.emit(Apply(), [function, *arguments], uncurry(function.type, len(arguments))[1])
-
-    def wrapped(self, suffix: str, sets: Sequence[Shape], body: Callable[[Sequence[Atom]], Atom]) -> Atom:
-        """A plain function with a parameter for each of these arrows, for a primitive."""
-        parameters = [Var("x", self.types.type(shape.item(PARAMETER))) for shape in sets]
-        return self.local(suffix, parameters, lambda: body(parameters))
-
-    def parameters_up_to(self, shape: Shape, most: int, changed: Container[Hashable]) -> tuple[list[Var], Shape]:
-        """A parameter for each arrow of a function value up to the first that is `changed`, and the last of those."""
-        parameter = Var("x", self.types.type(shape.item(PARAMETER)))
-        if most == 1 or shape in changed:
-            return [parameter], shape
-        later, last = self.parameters_up_to(shape.item(RESULT), most - 1, changed)
-        return [parameter, *later], last

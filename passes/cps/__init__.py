@@ -19,9 +19,10 @@ from nablam.lang import messages
 from nablam.lang.core import Atom, Binding, Block, Const, Function, Program, Var
 from nablam.lang.primitives import BARRIERS
 from nablam.lang.types import BOOL, STRING, Constructor, Type, Variant, arrow, stem_of, uncurry
+from nablam.passes.analysis.closures import ClosureMaker
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Shape, arrows
 from nablam.passes.analysis.naming import constructor_name
-from nablam.passes.analysis.retype import ClosureMaker, Retyper
+from nablam.passes.analysis.retype import Retyper
 from nablam.passes.cps.answers import Answers, Region
 from nablam.passes.loops.recursion import loops_to_functions
 

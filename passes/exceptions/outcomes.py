@@ -8,8 +8,9 @@ from nablam.lang import core as c
 from nablam.lang import messages
 from nablam.lang.core import NOTHING, Atom, Block, Const, Function, Var
 from nablam.lang.types import EXN, STRING, UNIT, Constructor, Type, Variant, arrow, stem_of
+from nablam.passes.analysis.closures import ClosureMaker
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Shape, arrows
-from nablam.passes.analysis.retype import ClosureMaker, Retyper
+from nablam.passes.analysis.retype import Retyper
 from nablam.passes.exceptions.handlers import Handlers
 from nablam.passes.lower.link import Linker
 

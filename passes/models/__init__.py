@@ -38,9 +38,10 @@ from nablam.lang.types import (
     tuple_of,
     uncurry,
 )
+from nablam.passes.analysis.closures import ClosureMaker
 from nablam.passes.analysis.flow import PARAMETER, RESULT, Flow, Lambda, Shape, arrows
 from nablam.passes.analysis.naming import constructor_name, set_name
-from nablam.passes.analysis.retype import ClosureMaker, Retyper, renamed_type
+from nablam.passes.analysis.retype import Retyper, renamed_type
 from nablam.passes.lift import lift_counting_captures
 from nablam.passes.lower.link import Linker
 

@@ -21,7 +21,8 @@ from nablam.lang.primitives import PRIMITIVES
 from nablam.lang.types import INT, Type, array_of, holding, ref_of, stem_of, tuple_of
 from nablam.passes.analysis.flow import Flow, Shape, within
 from nablam.passes.analysis.retype import Reshaper, Retyper
-from nablam.passes.lift import drop_below, lift_lambdas
+from nablam.passes.drop import drop_below
+from nablam.passes.lift import lift_lambdas
 from nablam.passes.lower.link import Linker
 
 _MAKE_ARRAYS = ("Array.make", "Array.of_list")

@@ -21,7 +21,7 @@ from nablam.passes.ad.checkpoints.effects import Recomputation
 from nablam.passes.ad.checkpoints.replay import refuse_cycles, snapshot
 from nablam.passes.ad.strategy import Strategy
 from nablam.passes.ad.taylor import Taylor
-from nablam.passes.lift import drop_below
+from nablam.passes.drop import drop_below
 
 
 def tag_floats(program: Program, recomputed: Mapping[Binding, Recomputation], per_place: bool) -> Program:
