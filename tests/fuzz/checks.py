@@ -252,7 +252,7 @@ def draw(seed, native=True):
     plain = random.randrange(32 if kernel else 6) == 0
     ad = "auto" if kernel else random.choice([*STRATEGIES, "auto", "auto", "auto"])
     in_c = [{"backend": C}, {"backend": C, "fast_math": True}] if native else [{}] * 2
-    extra = random.choice([{}] * 23 + [{"pure": not kernel}] + in_c * 3).copy()
+    extra = random.choice([{}] * 22 + [{"pure": not kernel}] + in_c * 3).copy()
     if "backend" in extra and random.random() < 0.5:
         extra["eager_lanes"] = True
     program = generate(random, plain, kernel)
