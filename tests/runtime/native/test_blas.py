@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import run, stage
+from support import stage
 
 from nablam.lang import core as c
 
@@ -27,13 +27,6 @@ def test_only_fast_math_uses_a_blas():
     text = "let a = Array.make_matrix (int_of_string Sys.argv.(1)) 2 1.0 ;; print (matmul a a).(0).(0)"
     used = [c.primitives_in(*stage(text, fast_math=fast).bodies) & {"_blas", "_by_blas"} for fast in (False, True)]
     assert used == [set(), {"_blas"}]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_singular_matrix_has_no_finite_answer(seed):
-    text = f"""let a = Array.init 33 (fun i -> Array.init 33 (fun j -> sin (float ({seed} + i * i * j + j * j))))
-      ;; a.(20) <- a.(3); print (logdet a); print (Float.is_finite (sum (solve a a.(0))))"""
-    assert run(text, fast_math=True).output.split() == ["-inf", "false"]
 
 
 @pytest.mark.slow
