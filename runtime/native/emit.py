@@ -319,7 +319,9 @@ class _Emitter(Operations):
     def arguments(self, callee: Function, binding: Binding, dying: Owners) -> list[str]:
         pairs = list(zip(self.bodies[callee].parameters, binding.arguments, strict=True))
         handed = [argument for parameter, argument in pairs if self.ownership.is_owned(parameter)]
-        self.take(handed, dying, [argument for parameter, argument in pairs if not self.ownership.is_owned(parameter)])
+        # A count of a transient object does not keep its fields, so it is lent too.
+        lent = [x for parameter, x in pairs if x in self.ownership.transient or not self.ownership.is_owned(parameter)]
+        self.take(handed, dying, lent)
         return [self.bare(argument) for argument in binding.arguments]
 
     def operation(self, binding: Binding, dying: Owners) -> Code | None:

@@ -182,3 +182,17 @@ let rec fall n x = if n = 0 then x else let r = [|ref x|].(n - n) in r := !r * 0
         run(5, 1)
         counts.append(built.machine.counts)
     assert counts[0] == counts[1] == {"float_ops": 12, "refs": 5, "peak_depth": 6}
+
+
+def test_an_object_on_the_stack_keeps_a_field_that_the_same_call_takes_over(build):
+    built = build(
+        f"""{NUMBERS}
+type box = Empty | Box of float array
+let rec go a box n =
+  if n > 0 then go (Array.make (number 1) (float n)) (if n > 9 then Box a else box) (n / 2)
+  else match box with Box b -> a.(0) + b.(0) | Empty -> 0.0
+let () = for n = 0 to 3 do let a = Array.make (number 1) 0.5 in print (go a (Box a) n) done;
+  print (go [|1.0|] Empty (number 1))"""
+    )
+    assert "ON_STACK" in c_source(built.program)
+    assert built.native(3).output.split() == ["1.0", "1.5", "1.5", "1.5", "0.0"]
