@@ -108,7 +108,8 @@ class _Lifter(Rewriter):
         vague = function.from_library or self.namesakes[function.name] > 1
         if not around or not vague or function.name.startswith(around.removesuffix("_fun")):
             return function.name
-        return f"{around}_{function.name}"
+        is_qualified = function.name.startswith(around.split("_")[0] + "_")  # By an earlier round.
+        return function.name if is_qualified else f"{around}_{function.name}"
 
     def signature(self, function: Function, body: Block) -> Function:
         return function

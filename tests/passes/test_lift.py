@@ -56,3 +56,10 @@ def test_parameters_do_not_add_up_along_a_chain_of_calls(kind):
     text = chain(80, LINKS[kind])
     assert max(map(len, parameters(text).values())) < 40
     assert output(text) == output(text, "lift") == "3240.0"
+
+
+def test_names_do_not_grow_from_round_to_round():
+    text = """let f x = let a = Array.make 3 x in
+      for i = 1 to 2 do a.(i) <- a.(i - 1) * sin x; a.(0) <- a.(0) + a.(i) * a.(i) done; logsumexp a
+      let () = print (grad f 0.3)"""
+    assert max(function.name.count("shifted") for function in stage(text, ad="cps").functions) == 1
